@@ -1,0 +1,185 @@
+//! Range scans, as Arrow batches.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, UInt32Array};
+use datafusion::arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, take_record_batch};
+use datafusion::arrow::datatypes::{Field, Schema};
+
+use super::Cube;
+use super::cube::names;
+use crate::error::{Error, Place, Result};
+use crate::lookup::{Filter, ReadStats, Request, Select};
+use crate::measure::Measure;
+use crate::model::{CuboidId, name};
+
+/// A GROUP BY over a cube: some dimensions, then the measures.
+///
+/// Rows come in the order of the dimensions, NULL first, unless another is asked for.
+#[derive(Clone)]
+#[must_use]
+pub struct Scan<'a> {
+    cube: &'a Cube,
+    by: Vec<String>,
+    measures: Option<Vec<String>>,
+    selects: Vec<(String, Select<'a>)>,
+    conditions: Vec<String>,
+    order: Vec<String>,
+    limit: Option<usize>,
+    rowkeys: bool,
+    cuboid: Option<Vec<String>>,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(cube: &'a Cube) -> Self {
+        let (by, selects, conditions, order) = Default::default();
+        Self {
+            cube,
+            by,
+            measures: None,
+            selects,
+            conditions,
+            order,
+            limit: None,
+            rowkeys: false,
+            cuboid: None,
+        }
+    }
+
+    /// Groups by these dimensions. Without any, there is one row.
+    pub fn by(self, dimensions: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { by: names(dimensions), ..self }
+    }
+
+    /// Gives these measures in place of all.
+    pub fn measures(self, measures: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { measures: Some(names(measures)), ..self }
+    }
+
+    /// Takes only the rows with these values of a dimension.
+    pub fn select(mut self, dimension: &str, values: Select<'a>) -> Self {
+        self.selects.push((dimension.to_owned(), values));
+        self
+    }
+
+    /// Takes only the rows that meet a SQL condition on the dimensions.
+    pub fn filter(mut self, condition: &str) -> Self {
+        self.conditions.push(condition.to_owned());
+        self
+    }
+
+    /// Sorts by columns of the result, each as `name`, `name asc` or `name desc`. NULL comes last.
+    pub fn order_by(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { order: names(columns), ..self }
+    }
+
+    /// Gives no more than the first `rows` rows.
+    pub fn limit(self, rows: usize) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
+    /// Puts each cell's rowkey, in hex, in a first column. The dimensions must be a stored cuboid's.
+    pub fn with_rowkeys(self) -> Self {
+        Self { rowkeys: true, ..self }
+    }
+
+    /// Reads the stored cuboid of these dimensions in place of the cheapest, to measure a layout.
+    pub fn from_cuboid(self, dimensions: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { cuboid: Some(names(dimensions)), ..self }
+    }
+
+    /// Reads the rows.
+    pub fn run(&self) -> Result<RecordBatch> {
+        self.run_with_stats().map(|(rows, _)| rows)
+    }
+
+    /// Reads the rows, and says what that cost.
+    pub fn run_with_stats(&self) -> Result<(RecordBatch, ReadStats)> {
+        let (reader, by) = (&*self.cube.0, self.cube.find_dimensions(&self.by)?);
+        let measures = self
+            .measures
+            .as_ref()
+            .map_or_else(|| Ok(reader.schema().measures.clone()), |names| self.cube.find_measures(names))?;
+        let mut filter = Filter::default();
+        for (dimension, values) in &self.selects {
+            filter.select(reader, reader.schema().dimension(dimension)?, values)?;
+        }
+        self.conditions.iter().try_for_each(|condition| filter.sql(reader, condition))?;
+
+        let states = Measure::states_of(&measures);
+        let cuboid = self
+            .cuboid
+            .as_ref()
+            .map(|names| self.cube.find_dimensions(names).map(CuboidId::of))
+            .transpose()?;
+        let mut answer = reader.scan(Request { by: &by, states: &states, filter: &filter }, cuboid)?;
+        answer.at_least_a_total();
+        if let Some(limit) = self.limit.filter(|&limit| self.order.is_empty() && limit < answer.cells.len) {
+            answer.cells = answer.cells.take(&(0..limit as u32).collect::<Vec<_>>());
+        }
+        let mut columns: Vec<(String, ArrayRef)> = Vec::new();
+        if self.rowkeys {
+            columns.push((
+                "rowkey".to_owned(),
+                Arc::new(StringArray::from_iter_values(answer.rowkeys()?.iter().map(|key| hex(key)))),
+            ));
+        }
+        for &dimension in &by {
+            columns.push((reader.schema().dimensions[dimension].name.clone(), answer.values(dimension)?));
+        }
+        for measure in &measures {
+            columns.push((measure.name.clone(), answer.measure(measure)?));
+        }
+        Ok((self.ordered(batch_of(columns, answer.cells.len)?).within(|| "order by")?, answer.stats))
+    }
+
+    fn ordered(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        if self.order.is_empty() {
+            return Ok(rows);
+        }
+        let key = |term: &String| {
+            let (column, descending) = match term.trim().rsplit_once(' ') {
+                Some((column, way)) if name::same(way, "asc") || name::same(way, "desc") => {
+                    (column, name::same(way, "desc"))
+                }
+                _ => (term.as_str(), false),
+            };
+            let at = name::position(
+                "column",
+                column,
+                rows.schema_ref().fields().iter().map(|field| field.name().as_str()),
+            )?;
+            Ok::<_, Error>(SortColumn {
+                values: rows.column(at).clone(),
+                options: Some(SortOptions { descending, nulls_first: false }),
+            })
+        };
+        // Ties keep the order of the dimensions.
+        let position = SortColumn {
+            values: Arc::new(UInt32Array::from_iter_values(0..rows.num_rows() as u32)),
+            options: None,
+        };
+        let keys: Vec<SortColumn> =
+            self.order.iter().map(key).chain([Ok(position)]).collect::<Result<_>>()?;
+        Ok(take_record_batch(&rows, &lexsort_to_indices(&keys, self.limit)?)?)
+    }
+}
+
+pub(super) fn batch_of(columns: Vec<(String, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
+    let (fields, arrays): (Vec<_>, _) = columns
+        .into_iter()
+        .map(|(name, array)| (Field::new(name, array.data_type().clone(), true), array))
+        .unzip();
+    Ok(RecordBatch::try_new_with_options(
+        Arc::new(Schema::new(fields)),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?)
+}
+
+/// The cuboid id, the shard and the columns, with a space between them.
+fn hex(key: &[u8]) -> String {
+    let parts = [&key[..8], &key[8..10], &key[10..]]
+        .map(|part| part.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+    parts.join(" ").trim_end().to_owned()
+}

@@ -1,0 +1,128 @@
+//! The lookup tables in memory, with all that can be worked out once per lookup row.
+//!
+//! Each table ends in a row of NULLs, which is what a fact row without a match is joined to.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, new_null_array};
+use datafusion::arrow::compute::concat;
+use rayon::prelude::*;
+
+use super::join::JoinIndex;
+use super::star::{FACT, Star};
+use crate::codec::ValueSet;
+use crate::error::{Error, Place, Result};
+use crate::expr::{Bound, ColumnRef};
+use crate::model::{Values, for_each_datum};
+use crate::source::Reading;
+
+pub struct Lookups {
+    /// One for each join.
+    pub tables: Vec<LookupTable>,
+    pub indexes: Vec<JoinIndex>,
+    /// For a join that hangs from one lookup table, the match of each of that table's rows.
+    pub matches: Vec<Option<PerRow<Vec<u32>>>>,
+    /// For the dimensions, filters and arguments that read one lookup table and no other.
+    pub codes: Vec<Option<PerRow<Coded>>>,
+    pub filters: Vec<Option<PerRow<ArrayRef>>>,
+    pub arguments: Vec<Option<PerRow<ArrayRef>>>,
+}
+
+/// Each row's code, and the codes' dictionary.
+pub type Coded = (Vec<u32>, Arc<Values>);
+
+/// Something known for every row of one lookup table.
+pub struct PerRow<T> {
+    pub table: usize,
+    pub known: T,
+}
+
+pub struct LookupTable {
+    /// Also the position of the row of NULLs.
+    pub rows: usize,
+    columns: Vec<(usize, ArrayRef)>,
+}
+
+impl LookupTable {
+    fn load(star: &Star, table: usize) -> Result<Self> {
+        let (source, wanted) = (&star.tables[table].1, star.columns_of(table));
+        let threads =
+            source.read(Reading { columns: &wanted, filter: None }, Vec::new, |batches, batch| {
+                batches.push(Vec::from_iter(wanted.iter().map(|&column| batch.column(column).clone())));
+                Ok(())
+            })?;
+        let whole = |(at, &column): (usize, &usize)| {
+            let null = new_null_array(source.schema().field(column).data_type(), 1);
+            let parts: Vec<&dyn Array> =
+                threads.iter().flatten().map(|arrays| &*arrays[at]).chain([&*null]).collect();
+            Ok((column, concat(&parts)?))
+        };
+        let columns: Vec<_> = wanted.iter().enumerate().map(whole).collect::<Result<_>>()?;
+        match columns[0].1.len() - 1 {
+            rows if rows < i32::MAX as usize => Ok(Self { rows, columns }),
+            rows => Err(Error::data(format!(
+                "it has {rows} rows, and a lookup table holds fewer than {}",
+                i32::MAX
+            ))),
+        }
+    }
+
+    pub fn column(&self, wanted: ColumnRef) -> &ArrayRef {
+        &self
+            .columns
+            .iter()
+            .find(|(column, _)| *column == wanted.column)
+            .expect("every column in use is loaded")
+            .1
+    }
+
+    fn evaluate(&self, bound: &Bound, rows: usize) -> Result<ArrayRef> {
+        bound.evaluate(rows, |column| Ok(self.column(column).slice(0, rows)))
+    }
+}
+
+impl Lookups {
+    pub fn load(star: &Star) -> Result<Self> {
+        let indexed = |(at, join): (usize, &super::star::Join)| {
+            let table = LookupTable::load(star, at + 1)?;
+            let keys: Vec<_> = join
+                .keys
+                .iter()
+                .map(|key| star.explain(key, table.evaluate(key, table.rows)))
+                .collect::<Result<_>>()?;
+            JoinIndex::new(&keys, table.rows).map(|index| (table, index))
+        };
+        let loaded = star
+            .joins
+            .par_iter()
+            .enumerate()
+            .map(|join| indexed(join).within(|| format!("join to `{}`", join.1.role)));
+        let (tables, indexes): (Vec<_>, Vec<_>) = loaded.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+
+        // A lookup row on which an expression fails may match no fact, so then the facts decide.
+        let per_row = |bound: &Bound| {
+            let table = bound.only_table().filter(|&table| table != FACT)?;
+            let known = tables[table - 1].evaluate(bound, tables[table - 1].rows + 1).ok()?;
+            Some(PerRow { table, known })
+        };
+        let matches = star.joins.iter().zip(&indexes).map(|(join, index)| {
+            let probes: Vec<_> = join.probes.iter().map(per_row).collect::<Option<_>>()?;
+            let (table, rows) = (probes[0].table, probes[0].known.len());
+            let keys: Vec<_> = probes
+                .into_iter()
+                .map(|probe| (probe.table == table).then_some(probe.known))
+                .collect::<Option<_>>()?;
+            Some(PerRow { table, known: index.probe(&keys, rows).ok()? })
+        });
+        let codes = star.dimensions.par_iter().map(|(_, bound)| {
+            let PerRow { table, known } = per_row(bound)?;
+            let (mut values, mut codes) = (ValueSet::default(), vec![0; known.len()]);
+            for_each_datum(&known, |row, datum| codes[row] = values.insert(datum)).ok()?;
+            Some(PerRow { table, known: (codes, Arc::new(values.into_values())) })
+        });
+        let (matches, codes) = (matches.collect(), codes.collect());
+        let filters = star.filters.iter().map(per_row).collect();
+        let arguments = star.arguments.iter().map(|(_, bound)| per_row(bound)).collect();
+        Ok(Self { tables, indexes, matches, codes, filters, arguments })
+    }
+}

@@ -1,0 +1,12 @@
+//! A batch of cells, as columns of codes and lanes of states, with roll-up, recode and merge.
+//!
+//! Builds and reads share this one copy of grouping. What the codes mean is left to them.
+
+mod aggregator;
+mod batch;
+mod grouping;
+mod partial;
+
+pub use aggregator::{Aggregator, Span};
+pub use batch::Cells;
+pub use partial::Partial;

@@ -1,0 +1,94 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::output::Format;
+
+/// Pre-aggregates a star schema into cuboids in RocksDB, and looks them up.
+#[derive(Parser)]
+#[command(version)]
+pub struct Arguments {
+    /// The folder that holds the cubes
+    #[arg(long, global = true, env = "CUBEKV_STORE", default_value = "cubekv-store", value_name = "DIR")]
+    pub store: PathBuf,
+    /// How results are printed
+    #[arg(long, global = true, value_enum, default_value_t = Format::Table, ignore_case = true)]
+    pub format: Format,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Generate TPC-DS store sales, build a cube of them, and time some lookups
+    Demo {
+        /// The TPC-DS scale factor; 1 is 2.9 million sales
+        #[arg(long, default_value_t = 1.0, value_name = "N")]
+        scale: f64,
+        /// Keep the data, the definition and the store in this folder
+        #[arg(long, value_name = "DIR")]
+        keep: Option<PathBuf>,
+    },
+    /// List a definition's cuboids, without reading data
+    Plan {
+        #[arg(value_name = "CUBE.toml")]
+        definition: PathBuf,
+    },
+    /// Build a cube, in place of any of its name
+    Build {
+        #[arg(value_name = "CUBE.toml")]
+        definition: PathBuf,
+        /// The threads to compute on [default: one per core]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+        threads: Option<u16>,
+    },
+    /// Print one cell's measures, or no row if there is no such cell
+    Get {
+        cube: String,
+        /// A dimension's value; DIM=\N is NULL
+        #[arg(value_name = "DIM=VALUE", value_parser = pair)]
+        key: Vec<(String, String)>,
+        /// The measures to print [default: all]
+        #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
+        measures: Option<Vec<String>>,
+    },
+    /// Print the measures, grouped by some dimensions
+    Scan(ScanArguments),
+    /// Print the cells and bytes of each cuboid
+    Stats { cube: String },
+    /// List the store's cubes
+    List,
+    /// Remove a cube
+    Drop { cube: String },
+}
+
+#[derive(Args)]
+pub struct ScanArguments {
+    pub cube: String,
+    /// The dimensions to group by
+    #[arg(long, value_delimiter = ',', value_name = "DIM,...")]
+    pub by: Vec<String>,
+    /// A SQL condition on the dimensions
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    pub conditions: Vec<String>,
+    /// The measures to print [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
+    pub measures: Option<Vec<String>>,
+    /// The columns to sort by, as in "revenue desc,city" [default: the dimensions]
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN,...")]
+    pub order_by: Vec<String>,
+    /// The most rows to print
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Show each cell's rowkey: cuboid id, shard and columns, in hex
+    #[arg(long)]
+    pub keys: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("write it as DIM=VALUE")
+}

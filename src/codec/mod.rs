@@ -1,0 +1,25 @@
+//! The stored bytes: dictionaries, column encodings, rowkeys, shards and pages.
+//!
+//! docs/format.md specifies them. In memory a code is a run of 32-bit *limbs*, most significant
+//! first, so a rowkey of any width is a row of `u32` columns. Where the bytes are kept is left to
+//! `store`.
+
+mod code;
+mod coder;
+mod column;
+pub mod dictionary;
+mod packing;
+mod page;
+pub mod record;
+pub mod rowkey;
+mod value_set;
+
+pub use code::{Code, CodeSet};
+pub use coder::Coder;
+pub use column::Rows;
+pub use page::{Page, PageWriter, StateColumn};
+pub use rowkey::{KeyLayout, Shard};
+pub use value_set::ValueSet;
+
+#[cfg(test)]
+mod tests;

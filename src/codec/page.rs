@@ -1,0 +1,214 @@
+//! A run of neighbouring cells as one RocksDB value: the rowkeys' limbs, then the states.
+
+use std::ops::Range;
+
+use super::column::{Column, ColumnWriter, Header, Rows, Slot};
+use super::{packing, record};
+use crate::error::{Error, Result};
+use crate::measure::{Lane, Moments, State, StateKind, StateValue, Sums, Targets};
+use crate::model::{Datum, Values};
+
+/// Where a state lies among a page's state columns.
+#[derive(Clone, Copy, Debug)]
+pub struct StateColumn {
+    pub kind: StateKind,
+    first: usize,
+}
+
+impl StateColumn {
+    pub fn layout(states: &[State]) -> Vec<Self> {
+        let mut next = 0;
+        let place = |state: &State| {
+            let column = Self { kind: state.kind, first: next };
+            next = column.end();
+            column
+        };
+        states.iter().map(place).collect()
+    }
+
+    /// The number of state columns up to and including this state's.
+    pub fn end(self) -> usize {
+        self.first
+            + match self.kind {
+                StateKind::MinText | StateKind::MaxText => 2,
+                StateKind::Moments => 3,
+                _ => 1,
+            }
+    }
+}
+
+/// Encodes one page after another, reusing its buffers.
+#[derive(Default)]
+pub struct PageWriter {
+    columns: ColumnWriter,
+}
+
+impl PageWriter {
+    /// Adds a column of rowkey limbs. A page of one cell has none, since its key says it all.
+    pub fn limbs(&mut self, limbs: &[u32]) {
+        if limbs.len() > 1 {
+            self.columns.limbs(limbs);
+        }
+    }
+
+    pub fn states(&mut self, lane: &Lane, rows: Range<usize>) {
+        let bits = |float: f64| i128::from(float.to_bits() as i64);
+        let columns = &mut self.columns;
+        match lane {
+            Lane::Sums(Sums::Narrow { bound: 0, .. }) => columns.narrow(&[0]),
+            Lane::Sums(Sums::Narrow { values, .. }) => columns.narrow(&values[rows]),
+            Lane::Sums(Sums::Wide(values)) | Lane::Greatest(values) => {
+                columns.wide(values[rows].iter().copied())
+            }
+            Lane::FloatSums(values) => columns.wide(values[rows].iter().map(|&sum| bits(sum))),
+            Lane::Texts { values, .. } => columns.texts(values[rows].iter().map(Option::as_deref)),
+            Lane::Moments(values) => {
+                let moments = values[rows].iter();
+                columns.wide(moments.clone().map(|moments| moments.count.into()));
+                columns.wide(moments.clone().map(|moments| bits(moments.mean)));
+                columns.wide(moments.map(|moments| bits(moments.squares)));
+            }
+        }
+    }
+
+    /// Adds a dictionary's values as a page's only content.
+    pub(super) fn values<'a>(&mut self, values: impl Iterator<Item = Datum<'a>> + Clone) {
+        let number = |datum| if let Datum::Number(number) = datum { Some(number) } else { None };
+        let text = |datum| if let Datum::Text(text) = datum { Some(text) } else { None };
+        match values.clone().next() {
+            Some(Datum::Text(_)) => self.columns.texts(values.map(text)),
+            _ => self.columns.wide(values.filter_map(number)),
+        }
+    }
+
+    /// Appends the page to `out`, and starts the next.
+    pub fn finish(&mut self, cells: usize, out: &mut Vec<u8>) {
+        record::write(&(cells as u32, &self.columns.headers), out);
+        out.extend(&self.columns.body);
+        self.columns.headers.clear();
+        self.columns.body.clear();
+    }
+}
+
+/// A page with its header decoded. Its columns stay packed.
+#[derive(Debug)]
+pub struct Page {
+    cells: usize,
+    limbs: usize,
+    slots: Box<[Slot]>,
+    body: Box<[u8]>,
+}
+
+impl Page {
+    /// Reads a page whose last cell has the limbs `key`, and which has `state_columns` after them.
+    pub fn decode(bytes: &[u8], key: &[u32], state_columns: usize) -> Result<Self> {
+        let page = Self::parse(bytes, key).filter(|page| page.slots.len() == key.len() + state_columns);
+        page.ok_or_else(|| Error::damaged("a page"))
+    }
+
+    fn parse(bytes: &[u8], key: &[u32]) -> Option<Self> {
+        let ((cells, headers), packed) = record::read::<(u32, Vec<Header>)>(bytes)?;
+        let (cells, mut end) = (cells as usize, 0);
+        let implied = key.iter().filter(|_| cells == 1).map(|&limb| Header::Constant(limb.into()));
+        let slots =
+            implied.chain(headers).map(|header| Slot::new(header, cells, &mut end)).collect::<Option<_>>()?;
+        let body = [packed, &[0; packing::SLACK]].concat().into();
+        (end == packed.len()).then_some(Self { cells, limbs: key.len(), slots, body })
+    }
+
+    /// Reads a page of dictionary values.
+    pub(super) fn decode_values(bytes: &[u8]) -> Option<Values> {
+        let page = Self::parse(bytes, &[])?;
+        let value = |row| match page.slots.len() {
+            1 => Some(Datum::Number(page.column(0).get(row))),
+            2 => page.column(0).text(page.column(1), row).map(Datum::Text),
+            _ => None,
+        };
+        (0..page.cells).map(value).collect()
+    }
+
+    pub fn cells(&self) -> usize {
+        self.cells
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.body.len() - packing::SLACK
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.slots) + self.body.len()
+    }
+
+    /// The column of the rowkey's `at`-th limb.
+    #[inline(always)]
+    pub fn column(&self, at: usize) -> Column<'_> {
+        Column { slot: &self.slots[at], body: &self.body, count: self.cells }
+    }
+
+    /// The row of the cell with these limbs.
+    #[inline]
+    pub fn find(&self, key: &[u32]) -> Option<usize> {
+        let mut rows = 0..self.cells;
+        for (at, &limb) in key.iter().enumerate() {
+            let column = self.column(at);
+            if column.limb_bounds() != (limb, limb) {
+                rows.start = crate::search::partition_point(rows.clone(), |row| column.limb(row) < limb);
+                rows.end = crate::search::partition_point(rows.clone(), |row| column.limb(row) <= limb);
+            }
+        }
+        rows.next()
+    }
+
+    #[inline(always)]
+    pub fn state(&self, state: StateColumn, row: usize) -> StateValue<'_> {
+        let column = |offset: usize| self.column(self.limbs + state.first + offset);
+        let float = |offset| f64::from_bits(column(offset).get(row) as u64);
+        match state.kind {
+            StateKind::FloatSum => StateValue::Float(float(0)),
+            StateKind::MinText | StateKind::MaxText => StateValue::Text(column(0).text(column(1), row)),
+            StateKind::Moments => StateValue::Moments(Moments {
+                count: column(0).get(row) as u64,
+                mean: float(1),
+                squares: float(2),
+            }),
+            _ => StateValue::Number(column(0).get(row)),
+        }
+    }
+
+    /// Merges a state of each of `rows` into its target in `lane`.
+    pub fn merge_into(
+        &self,
+        lane: &mut Lane,
+        state: StateColumn,
+        rows: &Rows<'_>,
+        targets: Targets<'_>,
+        buffer: &mut Vec<u32>,
+    ) -> Result<()> {
+        let column = self.column(self.limbs + state.first);
+        let read = match (&mut *lane, column.frame()) {
+            (Lane::Sums(_), Some((0, 0))) => return Ok(()),
+            (Lane::Sums(sums), Some((base, span))) => {
+                return sums.absorb_offsets(base, span, column.distances(rows, buffer), targets);
+            }
+            (Lane::Sums(_), None) => Lane::Sums(Sums::of_wide(column.numbers(rows).collect())),
+            (Lane::Greatest(_), _) => Lane::Greatest(column.numbers(rows).collect()),
+            (Lane::FloatSums(_), _) => {
+                Lane::FloatSums(column.numbers(rows).map(|bits| f64::from_bits(bits as u64)).collect())
+            }
+            (Lane::Texts { .. } | Lane::Moments(_), _) => {
+                let mut read = lane.empty_like(0);
+                for row in rows.iter() {
+                    match (&mut read, self.state(state, row)) {
+                        (Lane::Texts { values, .. }, StateValue::Text(text)) => {
+                            values.push(text.map(Into::into))
+                        }
+                        (Lane::Moments(values), StateValue::Moments(moments)) => values.push(moments),
+                        _ => unreachable!("the lane has the state's kind"),
+                    }
+                }
+                read
+            }
+        };
+        lane.absorb(&read, targets)
+    }
+}

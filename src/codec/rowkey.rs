@@ -1,0 +1,94 @@
+//! The keys of a segment: rowkeys, and after them the keys of dictionaries and page indexes.
+
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, Result};
+use crate::model::{CuboidId, Datum};
+
+const PREFIX_BYTES: usize = 10;
+const DICTIONARY_TAG: u8 = 0x80;
+const INDEX_TAG: u8 = 0x81;
+/// With smaller pages, an index of their keys would be a large part of the cuboid.
+const INDEXED_FROM: u32 = 64;
+
+pub type Key = SmallVec<[u8; 48]>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shard(pub u16);
+
+impl Shard {
+    /// The shard of a value, not of its code, so that it is the same in every segment.
+    #[inline]
+    pub fn of(value: Option<Datum<'_>>, shards: u16) -> Self {
+        let hash = match value {
+            None => 0,
+            Some(Datum::Number(number)) => xxh3_64(&number.to_be_bytes()),
+            Some(Datum::Text(text)) => xxh3_64(text.as_bytes()),
+        };
+        Self((hash % u64::from(shards)) as u16)
+    }
+}
+
+/// How one cuboid's limbs become key bytes.
+#[derive(Clone, Debug)]
+pub struct KeyLayout {
+    cuboid: CuboidId,
+    limb_bytes: Vec<u8>,
+}
+
+impl KeyLayout {
+    /// `widths` are the bytes of each column's codes, in rowkey order.
+    pub fn new(cuboid: CuboidId, widths: impl IntoIterator<Item = usize>) -> Self {
+        let limbs = |width: usize| {
+            (0..width.div_ceil(4)).map(move |at| if at == 0 { (width - 1) as u8 % 4 + 1 } else { 4 })
+        };
+        Self { cuboid, limb_bytes: widths.into_iter().flat_map(limbs).collect() }
+    }
+
+    pub fn limbs(&self) -> usize {
+        self.limb_bytes.len()
+    }
+
+    /// What every rowkey of a shard starts with.
+    pub fn prefix(&self, shard: Shard) -> Key {
+        self.cuboid.0.to_be_bytes().into_iter().chain(shard.0.to_be_bytes()).collect()
+    }
+
+    pub fn key(&self, shard: Shard, limbs: impl IntoIterator<Item = u32>) -> Key {
+        let mut key = self.prefix(shard);
+        for (limb, &bytes) in limbs.into_iter().zip(&self.limb_bytes) {
+            key.extend_from_slice(&limb.to_be_bytes()[4 - usize::from(bytes)..]);
+        }
+        key
+    }
+
+    /// A rowkey without its cuboid id and shard, as a page index holds it.
+    pub fn columns(key: &[u8]) -> &[u8] {
+        key.get(PREFIX_BYTES..).unwrap_or_default()
+    }
+
+    /// Appends the limbs of the rowkeys' columns that follow one another in `columns`.
+    pub fn read_limbs(&self, mut columns: &[u8], limbs: &mut Vec<u32>) -> Result<()> {
+        for &bytes in self.limb_bytes.iter().cycle() {
+            let Some(limb) = columns.split_off(..usize::from(bytes)) else { break };
+            limbs.push(limb.iter().fold(0, |high, &byte| high << 8 | u32::from(byte)));
+        }
+        let whole = columns.is_empty() && limbs.len().is_multiple_of(self.limbs());
+        whole.then_some(()).ok_or_else(|| Error::damaged("a rowkey"))
+    }
+
+    /// The key of a shard's page index: the columns of each page's key, one after another.
+    pub fn index_key(&self, shard: Shard) -> Key {
+        [INDEX_TAG].into_iter().chain(self.prefix(shard)).collect()
+    }
+}
+
+/// Whether cuboids with pages of this size have page indexes.
+pub fn is_indexed(cells_per_page: u32) -> bool {
+    cells_per_page >= INDEXED_FROM
+}
+
+pub fn dictionary_key(dimension: usize, block: u32) -> Key {
+    [DICTIONARY_TAG, dimension as u8].into_iter().chain(block.to_be_bytes()).collect()
+}

@@ -1,0 +1,124 @@
+//! The one error type, grouped by what the caller does next.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+
+/// The result of everything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What to do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Mend the definition, the expression or the arguments.
+    Invalid,
+    /// Mend the data, or the table options that describe it.
+    Data,
+    /// Name a cube or a store that exists.
+    NotFound,
+    /// Another process is writing to the store; try again when it has finished.
+    Busy,
+    /// Stored bytes are not what was written; rebuild the cube.
+    Damaged,
+    /// The operating system refused; see to the disk or the permissions.
+    Io,
+}
+
+/// A failure, with a message that names its cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    io: Option<std::io::Error>,
+}
+
+impl Error {
+    /// An error of the given kind.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self(Box::new(Details { kind, message: message.to_string(), io: None }))
+    }
+
+    /// What to do about it.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The operating system's error, where there was one.
+    pub fn io_error(&self) -> Option<&std::io::Error> {
+        self.0.io.as_ref()
+    }
+
+    pub(crate) fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn data(message: impl Display) -> Self {
+        Self::new(ErrorKind::Data, message)
+    }
+
+    pub(crate) fn damaged(what: impl Display) -> Self {
+        Self::new(ErrorKind::Damaged, format!("{what} is damaged; build the cube again"))
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self(Box::new(Details { kind: ErrorKind::Io, message: error.to_string(), io: Some(error) }))
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::IoError(_, io) => io.into(),
+            other => Self::data(other),
+        }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        match error.find_root() {
+            DataFusionError::External(inner) => match inner.downcast_ref::<Self>() {
+                Some(ours) => Self::new(ours.kind(), ours),
+                None => Self::data(inner),
+            },
+            DataFusionError::ArrowError(inner, _) => Self::data(inner),
+            DataFusionError::Execution(message) => Self::data(message),
+            other => Self::invalid(other.message()),
+        }
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+/// Says where a failure happened, in front of its message.
+pub(crate) trait Place<T>: Sized {
+    fn within<D: Display>(self, place: impl FnOnce() -> D) -> Result<T>;
+
+    fn at(self, path: &Path) -> Result<T> {
+        self.within(|| path.display())
+    }
+}
+
+impl<T, E: Into<Error>> Place<T> for Result<T, E> {
+    fn within<D: Display>(self, place: impl FnOnce() -> D) -> Result<T> {
+        self.map_err(|error| {
+            let mut error: Error = error.into();
+            error.0.message = format!("{}: {}", place(), error.0.message);
+            error
+        })
+    }
+}

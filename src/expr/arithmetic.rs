@@ -1,0 +1,115 @@
+//! Arithmetic that is exact or an error, and true division.
+//!
+//! DataFusion's operators wrap on overflow and divide integers as integers.
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum};
+use datafusion::arrow::compute::kernels::numeric;
+use datafusion::arrow::datatypes::{DataType, Decimal128Type};
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::{DFSchema, Result, exec_err};
+use datafusion::functions::core::expr_fn::nullif;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::type_coercion::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility, binary_expr, lit,
+};
+use datafusion::physical_expr_common::datum::apply;
+use datafusion::sql::sqlparser::ast::BinaryOperator;
+
+#[derive(Debug)]
+pub struct ExactArithmetic;
+
+impl ExprPlanner for ExactArithmetic {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        let operator = match raw.op {
+            BinaryOperator::Plus => Operator::Plus,
+            BinaryOperator::Minus => Operator::Minus,
+            BinaryOperator::Multiply => Operator::Multiply,
+            BinaryOperator::Divide => Operator::Divide,
+            BinaryOperator::Modulo => Operator::Modulo,
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        let is_number =
+            |operand: &Expr| operand.get_type(schema).is_ok_and(|kind| kind.is_numeric() || kind.is_null());
+        if !is_number(&raw.left) || !is_number(&raw.right) {
+            return Ok(PlannerResult::Original(raw));
+        }
+        arithmetic(raw.left, operator, raw.right, schema).map(PlannerResult::Planned)
+    }
+}
+
+/// An operation on two numbers. Dividing by zero gives NULL, as in Hive and Spark.
+pub fn arithmetic(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
+    let types = [left.get_type(schema)?, right.get_type(schema)?];
+    let inexact = operator == Operator::Divide || types.iter().any(DataType::is_floating);
+    let decimal = types.iter().any(|kind| kind.is_decimal() || *kind == DataType::UInt64);
+    let widened = |operand: Expr, kind: &DataType| {
+        let wide = match *kind {
+            _ if inexact => DataType::Float64,
+            DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
+                DataType::Decimal128(precision, scale)
+            }
+            DataType::Decimal128(..) | DataType::Decimal256(..) => return Ok(operand),
+            _ if decimal => DataType::Decimal128(20, 0),
+            _ => DataType::Int64,
+        };
+        operand.cast_to(&wide, schema)
+    };
+    let (left, right) = (widened(left, &types[0])?, widened(right, &types[1])?);
+    Ok(match operator {
+        Operator::Divide | Operator::Modulo => {
+            let zero = lit(0_i64).cast_to(&right.get_type(schema)?, schema)?;
+            binary_expr(left, operator, nullif(right, zero))
+        }
+        _ if inexact => binary_expr(left, operator, right),
+        _ => ScalarUDF::from(Checked { operator, signature: Signature::any(2, Volatility::Immutable) })
+            .call(vec![left, right]),
+    })
+}
+
+/// `+`, `-` or `*` on two 64-bit integers or two decimals.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Checked {
+    operator: Operator,
+    signature: Signature,
+}
+
+impl Checked {
+    fn kernel(&self, left: &dyn Datum, right: &dyn Datum) -> Result<ArrayRef, ArrowError> {
+        let result = match self.operator {
+            Operator::Plus => numeric::add(left, right),
+            Operator::Minus => numeric::sub(left, right),
+            _ => numeric::mul(left, right),
+        }?;
+        // Arrow checks against 128 bits, which is a little more than 38 digits.
+        if let DataType::Decimal128(precision @ 38, _) = *result.data_type() {
+            let digits = result.as_primitive::<Decimal128Type>().validate_decimal_precision(precision);
+            digits.map_err(|_| ArrowError::ArithmeticOverflow("a result has more than 38 digits".into()))?;
+        }
+        Ok(result)
+    }
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        match self.operator {
+            Operator::Plus => "add",
+            Operator::Minus => "subtract",
+            _ => "multiply",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        BinaryTypeCoercer::new(&types[0], &self.operator, &types[1]).get_result_type()
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let [left, right] = &call.args[..] else { return exec_err!("{} takes two arguments", self.name()) };
+        apply(left, right, |left, right| self.kernel(left, right))
+    }
+}

@@ -1,0 +1,78 @@
+//! An expression that knows its columns and its type, and can be evaluated.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExpr;
+
+use super::ColumnRef;
+use super::normalise::physical;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub expr: Expr,
+    pub data_type: DataType,
+    /// The columns that it reads, in scope order.
+    pub columns: Vec<ColumnRef>,
+    inputs: SchemaRef,
+    physical: Arc<dyn PhysicalExpr>,
+}
+
+impl Bound {
+    pub(super) fn new(expr: Expr, schema: &DFSchema, columns: Vec<ColumnRef>) -> Result<Self> {
+        let (physical, inputs) = (physical(&expr, schema)?, schema.inner().clone());
+        Ok(Self { data_type: physical.data_type(&inputs)?, expr, columns, inputs, physical })
+    }
+
+    /// Itself, if it is a condition.
+    pub fn condition(self) -> Result<Self> {
+        match self.data_type {
+            DataType::Boolean | DataType::Null => Ok(self),
+            ref other => {
+                Err(Error::invalid(format!("a condition must be true or false, and this is of type {other}")))
+            }
+        }
+    }
+
+    /// The one table whose columns it reads, if there is just one.
+    pub fn only_table(&self) -> Option<usize> {
+        let table = self.columns.first()?.table;
+        self.columns.iter().all(|column| column.table == table).then_some(table)
+    }
+
+    /// Its value in each of `rows` rows, whose columns come from `column`.
+    pub fn evaluate(
+        &self,
+        rows: usize,
+        mut column: impl FnMut(ColumnRef) -> Result<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        if let Expr::Column(_) = self.expr {
+            return column(self.columns[0]);
+        }
+        let columns = self.columns.iter().copied().map(column).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(self.inputs.clone(), columns, &options)?;
+        Ok(self.physical.evaluate(&batch)?.into_array(rows)?)
+    }
+
+    /// The rows in which this condition is `wanted`, which NULL never is.
+    pub fn rows_where(
+        &self,
+        wanted: bool,
+        rows: usize,
+        column: impl FnMut(ColumnRef) -> Result<ArrayRef>,
+    ) -> Result<BooleanBuffer> {
+        let result = self.evaluate(rows, column)?;
+        let Some(truths) = result.as_boolean_opt() else { return Ok(BooleanBuffer::new_unset(rows)) };
+        let values = if wanted { truths.values().clone() } else { !truths.values() };
+        Ok(match result.nulls() {
+            Some(nulls) => &values & nulls.inner(),
+            None => values,
+        })
+    }
+}

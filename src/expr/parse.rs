@@ -1,0 +1,124 @@
+//! SQL text to a syntax tree, within limits that keep every later recursion shallow.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::error::{Error, Result};
+
+const MAX_BYTES: usize = 1 << 20;
+/// A chain of operators makes a tree as deep as it is long.
+const MAX_CHAIN_TOKENS: usize = 2000;
+
+pub fn expression(sql: &str) -> Result<ast::Expr> {
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens(sql)?);
+    let expression = parser.parse_expr().map_err(syntax_error)?;
+    parser.expect_token(&Token::EOF).map_err(syntax_error)?;
+    Ok(expression)
+}
+
+pub fn syntax_error(error: ParserError) -> Error {
+    match error {
+        ParserError::RecursionLimitExceeded => Error::invalid("the SQL is nested more than 50 deep"),
+        ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
+            Error::invalid(format!("syntax error: {message}"))
+        }
+    }
+}
+
+pub fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    if sql.len() > MAX_BYTES {
+        return Err(Error::invalid(format!("the SQL has {} bytes, and the limit is {MAX_BYTES}", sql.len())));
+    }
+    let tokens =
+        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|e| syntax_error(e.into()))?;
+    // A comma ends a chain, except one of set operators or joins.
+    let (mut chain, mut floor, mut outer) = (0, 0, Vec::new());
+    for token in &tokens {
+        match &token.token {
+            Token::Whitespace(_) => {}
+            Token::SemiColon => (chain, floor) = (0, 0),
+            Token::Comma => chain = floor,
+            Token::LParen => outer.push((chain, std::mem::replace(&mut floor, chain))),
+            Token::RParen => (chain, floor) = outer.pop().unwrap_or((chain, floor)),
+            Token::Word(word)
+                if matches!(word.keyword, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT) =>
+            {
+                floor += 8;
+                chain = floor;
+            }
+            _ => chain += 1,
+        }
+        if chain > MAX_CHAIN_TOKENS {
+            return Err(Error::invalid(format!(
+                "the SQL chains more than {MAX_CHAIN_TOKENS} tokens; write a long OR as an IN list"
+            )));
+        }
+    }
+    Ok(tokens)
+}
+
+/// The parts of a condition that are joined by AND.
+pub fn conjuncts(condition: ast::Expr) -> Vec<ast::Expr> {
+    let (mut pending, mut parts) = (vec![condition], Vec::new());
+    while let Some(part) = pending.pop() {
+        match part {
+            ast::Expr::BinaryOp { left, op: BinaryOperator::And, right } => pending.extend([*right, *left]),
+            ast::Expr::Nested(inner) => pending.push(*inner),
+            other => parts.push(other),
+        }
+    }
+    parts
+}
+
+/// An aggregate call's function and its argument, which is `None` for `*`.
+pub fn aggregate(sql: &str) -> Result<(String, Option<ast::Expr>)> {
+    let refusal = |why: &str| Error::invalid(format!("`{sql}` {why}"));
+    let one_call = || refusal("must be one aggregate of one argument, such as sum(price * quantity)");
+    let ast::Expr::Function(call) = expression(sql)? else { return Err(one_call()) };
+    let FunctionArguments::List(list) = call.args else { return Err(one_call()) };
+    if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct) {
+        return Err(refusal("cannot be a measure, as distinct aggregates do not add up"));
+    }
+    if call.over.is_some() || !call.within_group.is_empty() || !list.clauses.is_empty() {
+        return Err(one_call());
+    }
+    let argument = match <[_; 1]>::try_from(list.args) {
+        Ok([FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => None,
+        Ok([FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))]) => Some(argument),
+        _ => return Err(one_call()),
+    };
+    let argument = match call.filter {
+        None => argument,
+        Some(filter) => {
+            let value = argument.map_or_else(|| "1".to_owned(), |argument| argument.to_string());
+            Some(expression(&format!("CASE WHEN {filter} THEN {value} END"))?)
+        }
+    };
+    Ok((call.name.to_string(), argument))
+}
+
+/// The parts of a column's name, if this is one.
+pub fn name_parts(sql: &ast::Expr) -> Option<&[Ident]> {
+    match sql {
+        ast::Expr::Identifier(name) => Some(std::slice::from_ref(name)),
+        ast::Expr::CompoundIdentifier(parts) => Some(parts),
+        _ => None,
+    }
+}
+
+/// Every column name in an expression.
+pub fn names(sql: &ast::Expr) -> Vec<Vec<Ident>> {
+    let mut found = Vec::new();
+    let _: ControlFlow<()> = ast::visit_expressions(sql, |part| {
+        found.extend(name_parts(part).map(<[Ident]>::to_vec));
+        ControlFlow::Continue(())
+    });
+    found
+}

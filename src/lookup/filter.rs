@@ -1,0 +1,64 @@
+//! Which cells a read takes: a set of codes per dimension, and the conditions that are no such set.
+
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+
+use super::{Reader, Select, predicate};
+use crate::codec::CodeSet;
+use crate::error::Result;
+use crate::expr::{Bound, Scope, parse};
+use crate::model::CuboidId;
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// The dimensions that have codes left out, with the codes that remain.
+    pub(super) sets: Vec<(usize, CodeSet)>,
+    /// Conditions to evaluate on decoded values.
+    pub(super) residuals: Vec<Bound>,
+}
+
+impl Filter {
+    pub fn select(&mut self, reader: &Reader, dimension: usize, select: &Select<'_>) -> Result<()> {
+        if !matches!(select, Select::All) {
+            self.restrict(reader, dimension, select.codes(reader.dimension(dimension))?);
+        }
+        Ok(())
+    }
+
+    /// Adds a SQL condition on the cube's dimensions.
+    pub fn sql(&mut self, reader: &Reader, condition: &str) -> Result<()> {
+        let fields = reader.schema().dimensions.iter().map(|d| Field::new(&d.name, d.kind.arrow(), true));
+        let scope =
+            Scope::new("dimension", [(&*reader.catalog().name, &Schema::new(Vec::from_iter(fields)))])?;
+        let bound = scope.bind(parse::expression(condition)?)?.condition()?;
+        let mut rest = Vec::new();
+        for part in split_conjunction(&bound.expr) {
+            let analysis = predicate::analyse(reader, &scope, part)?;
+            analysis.sets.into_iter().for_each(|(dimension, codes)| self.restrict(reader, dimension, codes));
+            rest.extend((!analysis.exact).then(|| part.clone()));
+        }
+        self.residuals.extend(conjunction(rest).map(|rest| scope.compile(rest)).transpose()?);
+        Ok(())
+    }
+
+    fn restrict(&mut self, reader: &Reader, dimension: usize, codes: CodeSet) {
+        match self.sets.iter_mut().find(|(restricted, _)| *restricted == dimension) {
+            Some((_, earlier)) => *earlier = earlier.intersection(&codes),
+            None if codes == *reader.dimension(dimension).codes() => {}
+            None => self.sets.push((dimension, codes)),
+        }
+    }
+
+    pub(super) fn set(&self, dimension: usize) -> Option<&CodeSet> {
+        self.sets.iter().find(|(restricted, _)| *restricted == dimension).map(|(_, codes)| codes)
+    }
+
+    /// The dimensions that the residual conditions read.
+    pub(super) fn residual_dimensions(&self) -> CuboidId {
+        CuboidId::of(self.residuals.iter().flat_map(|residual| &residual.columns).map(|column| column.column))
+    }
+
+    pub(super) fn dimensions(&self) -> CuboidId {
+        CuboidId::of(self.sets.iter().map(|&(dimension, _)| dimension)) | self.residual_dimensions()
+    }
+}

@@ -1,0 +1,236 @@
+//! One state for each of many cells.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::datatypes::{DataType, Decimal64Type, Int64Type};
+
+use super::{Moments, StateKind, StateValue, Sums};
+use crate::error::Result;
+use crate::model::{ColumnType, Datum, float_of, for_each_datum};
+
+/// The extreme of no values. No datum is this small.
+pub const EMPTY: i128 = i128::MIN;
+
+/// Where each of a run of states is to be merged.
+#[derive(Clone, Copy, Debug)]
+pub enum Targets<'a> {
+    One { slot: usize, count: usize },
+    Each(&'a [u32]),
+}
+
+impl Targets<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::One { count, .. } => count,
+            Self::Each(slots) => slots.len(),
+        }
+    }
+
+    pub(super) fn slot(self, at: usize) -> usize {
+        match self {
+            Self::One { slot, .. } => slot,
+            Self::Each(slots) => slots[at] as usize,
+        }
+    }
+
+    #[inline]
+    pub(super) fn merge<T, V>(self, totals: &mut [T], values: &[V], merge: impl Fn(&mut T, &V)) {
+        match self {
+            Self::One { slot, .. } => {
+                let total = &mut totals[slot];
+                values.iter().for_each(|value| merge(total, value));
+            }
+            Self::Each(slots) => {
+                slots.iter().zip(values).for_each(|(&slot, value)| merge(&mut totals[slot as usize], value));
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Lane {
+    Sums(Sums),
+    FloatSums(Vec<f64>),
+    /// Maximums, or minimums negated.
+    Greatest(Vec<i128>),
+    Texts {
+        least: bool,
+        values: Vec<Option<Arc<str>>>,
+    },
+    Moments(Vec<Moments>),
+}
+
+/// Runs `$body` on the lane's vector, whatever its element type.
+macro_rules! with_values {
+    ($lane:expr, $values:ident => $body:expr) => {
+        match $lane {
+            Lane::Sums(Sums::Narrow { values: $values, .. }) => $body,
+            Lane::Sums(Sums::Wide($values)) | Lane::Greatest($values) => $body,
+            Lane::FloatSums($values) => $body,
+            Lane::Texts { values: $values, .. } => $body,
+            Lane::Moments($values) => $body,
+        }
+    };
+}
+
+impl Lane {
+    /// The states of `len` cells that have no rows.
+    pub fn empty(kind: StateKind, len: usize) -> Self {
+        match kind {
+            StateKind::Rows | StateKind::Nulls | StateKind::Sum => Self::Sums(Sums::zeros(len)),
+            StateKind::FloatSum => Self::FloatSums(vec![0.0; len]),
+            StateKind::Min | StateKind::Max => Self::Greatest(vec![EMPTY; len]),
+            StateKind::MinText | StateKind::MaxText => {
+                Self::Texts { least: kind == StateKind::MinText, values: vec![None; len] }
+            }
+            StateKind::Moments => Self::Moments(vec![Moments::default(); len]),
+        }
+    }
+
+    /// As many empty states of this lane's kind.
+    pub fn empty_like(&self, len: usize) -> Self {
+        let kind = match self {
+            Self::Sums(_) => StateKind::Sum,
+            Self::FloatSums(_) => StateKind::FloatSum,
+            Self::Greatest(_) => StateKind::Max,
+            Self::Texts { least: true, .. } => StateKind::MinText,
+            Self::Texts { least: false, .. } => StateKind::MaxText,
+            Self::Moments(_) => StateKind::Moments,
+        };
+        Self::empty(kind, len)
+    }
+
+    /// The row count of `len` single rows.
+    pub fn ones(len: usize) -> Self {
+        Self::Sums(Sums::Narrow { values: vec![1; len], bound: len as u64 })
+    }
+
+    /// Each row of `argument` as a state of its own.
+    pub fn of_rows(kind: StateKind, argument: &dyn Array) -> Result<Self> {
+        let len = argument.len();
+        match kind {
+            StateKind::Rows => return Ok(Self::ones(len)),
+            StateKind::Nulls => {
+                let mut values = vec![0; len];
+                let nulls = argument.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+                nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| values[row] = 1));
+                let bound = nulls.map_or(0, |nulls| nulls.null_count() as u64);
+                return Ok(Self::Sums(Sums::Narrow { values, bound }));
+            }
+            _ if argument.data_type().is_null() => return Ok(Self::empty(kind, len)),
+            StateKind::Sum => return Ok(Self::Sums(sums_of_rows(argument)?)),
+            _ => {}
+        }
+        let scale = ColumnType::of(argument.data_type())?.exact_scale();
+        let divisor = scale.map(|scale| 10_f64.powi(scale.into()));
+        let float =
+            |number: i128| divisor.map_or_else(|| float_of(number), |divisor| number as f64 / divisor);
+        let mut lane = Self::empty(kind, len);
+        for_each_datum(argument, |row, datum| match (&mut lane, datum) {
+            (Self::FloatSums(values), Datum::Number(number)) => values[row] = float(number),
+            (Self::Moments(values), Datum::Number(number)) => values[row] = Moments::of(float(number)),
+            (Self::Greatest(values), Datum::Number(number)) => {
+                values[row] = if kind == StateKind::Min { -number } else { number };
+            }
+            (Self::Texts { values, .. }, Datum::Text(text)) => values[row] = Some(text.into()),
+            _ => unreachable!("a state's kind is chosen by its argument's type"),
+        })?;
+        Ok(lane)
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        with_values!(self, values => size_of_val(&values[..]))
+    }
+
+    #[inline]
+    pub fn get(&self, at: usize) -> StateValue<'_> {
+        match self {
+            Self::Sums(sums) => StateValue::Number(sums.get(at)),
+            Self::FloatSums(values) => StateValue::Float(values[at]),
+            Self::Greatest(values) => StateValue::Number(values[at]),
+            Self::Texts { values, .. } => StateValue::Text(values[at].as_deref()),
+            Self::Moments(values) => StateValue::Moments(values[at]),
+        }
+    }
+
+    /// Adds empty states until there are `len`.
+    pub fn grow(&mut self, len: usize) {
+        match self {
+            Self::Greatest(values) => values.resize(len, EMPTY),
+            other => with_values!(other, values => values.resize_with(len, Default::default)),
+        }
+    }
+
+    /// The states at `rows`, none of which comes twice.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        fn take<T: Clone>(values: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().map(|&row| values[row as usize].clone()).collect()
+        }
+        match self {
+            Self::Sums(Sums::Narrow { bound: 0, .. }) => Self::Sums(Sums::zeros(rows.len())),
+            &Self::Sums(Sums::Narrow { ref values, bound }) => {
+                Self::Sums(Sums::Narrow { values: take(values, rows), bound })
+            }
+            Self::Sums(Sums::Wide(values)) => Self::Sums(Sums::Wide(take(values, rows))),
+            Self::FloatSums(values) => Self::FloatSums(take(values, rows)),
+            Self::Greatest(values) => Self::Greatest(take(values, rows)),
+            &Self::Texts { least, ref values } => Self::Texts { least, values: take(values, rows) },
+            Self::Moments(values) => Self::Moments(take(values, rows)),
+        }
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        match (self, other) {
+            (Self::Sums(sums), Self::Sums(more)) => sums.append(more),
+            (Self::FloatSums(values), Self::FloatSums(more)) => values.extend(more),
+            (Self::Greatest(values), Self::Greatest(more)) => values.extend(more),
+            (Self::Texts { values, .. }, Self::Texts { values: more, .. }) => values.extend_from_slice(more),
+            (Self::Moments(values), Self::Moments(more)) => values.extend(more),
+            _ => unreachable!("lanes of one state have one kind"),
+        }
+    }
+
+    /// Merges each of `other`'s states into its target.
+    pub fn absorb(&mut self, other: &Self, targets: Targets<'_>) -> Result<()> {
+        match (self, other) {
+            (Self::Sums(totals), Self::Sums(values)) => totals.absorb(values, targets)?,
+            (Self::FloatSums(totals), Self::FloatSums(values)) => {
+                targets.merge(totals, values, |total, value| *total += value);
+            }
+            (Self::Greatest(totals), Self::Greatest(values)) => {
+                targets.merge(totals, values, |total, &value| *total = value.max(*total));
+            }
+            (Self::Texts { least, values: totals }, Self::Texts { values, .. }) => {
+                targets.merge(totals, values, |total, value| {
+                    if value.is_some() && (total.is_none() || (*value < *total) == *least) {
+                        total.clone_from(value);
+                    }
+                });
+            }
+            (Self::Moments(totals), Self::Moments(values)) => targets.merge(totals, values, Moments::merge),
+            _ => unreachable!("lanes of one state have one kind"),
+        }
+        Ok(())
+    }
+}
+
+fn sums_of_rows(argument: &dyn Array) -> Result<Sums> {
+    let mut narrow = match argument.data_type() {
+        DataType::Int64 => argument.as_primitive::<Int64Type>().values().to_vec(),
+        DataType::Decimal64(..) => argument.as_primitive::<Decimal64Type>().values().to_vec(),
+        _ => {
+            let mut wide = vec![0; argument.len()];
+            for_each_datum(argument, |row, datum| {
+                if let Datum::Number(number) = datum {
+                    wide[row] = number;
+                }
+            })?;
+            return Ok(Sums::of_wide(wide));
+        }
+    };
+    if let Some(nulls) = argument.nulls() {
+        (!nulls.inner()).set_indices().for_each(|row| narrow[row] = 0);
+    }
+    Ok(Sums::of(narrow))
+}

@@ -1,0 +1,134 @@
+//! Exact sums, in 64 bits while that is provably enough.
+
+use super::Targets;
+use crate::error::{Error, Result};
+
+/// A column of exact sums.
+#[derive(Clone, Debug)]
+pub enum Sums {
+    /// `bound` is at least the total of the values' magnitudes and fits an `i64`, so no sum of
+    /// any of them can overflow, and the additions need no check.
+    Narrow {
+        values: Vec<i64>,
+        bound: u64,
+    },
+    Wide(Vec<i128>),
+}
+
+impl Sums {
+    pub fn zeros(len: usize) -> Self {
+        Self::Narrow { values: vec![0; len], bound: 0 }
+    }
+
+    pub fn of(values: Vec<i64>) -> Self {
+        let magnitude = values.iter().fold(0, |all, value| all | value.unsigned_abs());
+        match magnitude.checked_mul(values.len() as u64).filter(|&bound| bound <= i64::MAX as u64) {
+            Some(bound) => Self::Narrow { values, bound },
+            None => Self::of_wide(values.into_iter().map(i128::from).collect()),
+        }
+    }
+
+    pub fn of_wide(values: Vec<i128>) -> Self {
+        let bound = values.iter().fold(0_u128, |total, value| total.saturating_add(value.unsigned_abs()));
+        match i64::try_from(bound) {
+            Ok(bound) => {
+                Self::Narrow { values: values.iter().map(|&v| v as i64).collect(), bound: bound as u64 }
+            }
+            Err(_) => Self::Wide(values),
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, at: usize) -> i128 {
+        match self {
+            Self::Narrow { values, .. } => values[at].into(),
+            Self::Wide(values) => values[at],
+        }
+    }
+
+    /// Whether every sum of some of the values fits 64 bits.
+    pub fn is_narrow(&self) -> bool {
+        match self {
+            Self::Narrow { .. } => true,
+            Self::Wide(values) => matches!(Self::of_wide(values.clone()), Self::Narrow { .. }),
+        }
+    }
+
+    /// Makes room for additions whose magnitudes total `more`, in 64 bits if they fit.
+    #[inline]
+    fn reserve(&mut self, more: u128) {
+        if let Self::Narrow { values, bound } = self {
+            match i64::try_from(more.saturating_add((*bound).into())) {
+                Ok(total) => *bound = total as u64,
+                Err(_) => *self = Self::Wide(values.iter().map(|&value| value.into()).collect()),
+            }
+        }
+    }
+
+    fn bound(&self) -> u128 {
+        match self {
+            Self::Narrow { bound, .. } => (*bound).into(),
+            Self::Wide(_) => u128::MAX,
+        }
+    }
+
+    pub fn absorb(&mut self, other: &Self, targets: Targets<'_>) -> Result<()> {
+        self.reserve(other.bound());
+        match (self, other) {
+            (_, Self::Narrow { bound: 0, .. }) => Ok(()),
+            (Self::Narrow { values: totals, .. }, Self::Narrow { values, .. }) => {
+                targets.merge(totals, values, |total, value| *total += value);
+                Ok(())
+            }
+            (Self::Wide(totals), _) => add_checked(totals, targets, |at| other.get(at)),
+            (Self::Narrow { .. }, Self::Wide(_)) => unreachable!("reserve has widened the totals"),
+        }
+    }
+
+    /// Adds `base + offset` for each offset, as they come out of a page. No offset exceeds `span`.
+    pub fn absorb_offsets(
+        &mut self,
+        base: i128,
+        span: u32,
+        offsets: &[u32],
+        targets: Targets<'_>,
+    ) -> Result<()> {
+        let magnitude = base.unsigned_abs().saturating_add(span.into());
+        self.reserve(magnitude.saturating_mul(offsets.len() as u128));
+        match (self, targets) {
+            (Self::Wide(totals), _) => {
+                return add_checked(totals, targets, |at| base + i128::from(offsets[at]));
+            }
+            (Self::Narrow { values, .. }, Targets::One { slot, count }) => {
+                values[slot] +=
+                    base as i64 * count as i64 + offsets.iter().map(|&o| i64::from(o)).sum::<i64>();
+            }
+            (Self::Narrow { values, .. }, Targets::Each(_)) => {
+                targets.merge(values, offsets, |total, &offset| *total += base as i64 + i64::from(offset));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        self.reserve(other.bound());
+        match (self, other) {
+            (Self::Narrow { values, .. }, Self::Narrow { values: more, .. }) => values.extend(more),
+            (Self::Wide(values), Self::Narrow { values: more, .. }) => {
+                values.extend(more.iter().map(|&v| i128::from(v)))
+            }
+            (Self::Wide(values), Self::Wide(more)) => values.extend(more),
+            (Self::Narrow { .. }, Self::Wide(_)) => unreachable!("reserve has widened the values"),
+        }
+    }
+}
+
+fn add_checked(totals: &mut [i128], targets: Targets<'_>, value: impl Fn(usize) -> i128) -> Result<()> {
+    for at in 0..targets.len() {
+        let total = &mut totals[targets.slot(at)];
+        *total = total
+            .checked_add(value(at))
+            .ok_or_else(|| Error::data("overflow: a sum has more than 38 digits"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,229 @@
+//! A cube definition as the user wrote it. `design` checks it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Encoding;
+use super::toml_form::{self, pairs};
+use crate::error::{Error, Result};
+
+/// A cube definition. docs/definition.md describes every key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Definition {
+    /// The cube's name in its store.
+    pub name: String,
+    /// The table whose rows are aggregated.
+    pub fact: String,
+    /// A SQL condition that joined rows must meet.
+    pub filter: Option<String>,
+    /// The dimensions, in the order that gives cuboids their ids.
+    #[serde(deserialize_with = "toml_form::list")]
+    pub dimensions: Vec<Dimension>,
+    /// Cuboids to store besides those of the groups.
+    pub cuboids: Option<Vec<Vec<String>>>,
+    /// Where each table's files are.
+    #[serde(default, deserialize_with = "toml_form::short_pairs", serialize_with = "pairs::serialize")]
+    pub tables: Vec<(String, Table)>,
+    /// The lookup tables, in join order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joins: Vec<Join>,
+    /// Each measure's name and SQL aggregate.
+    #[serde(with = "pairs")]
+    pub measures: Vec<(String, String)>,
+    /// The aggregation groups.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Group>,
+    /// Column order, encodings and shards.
+    #[serde(default)]
+    pub rowkey: Rowkey,
+    /// Page size and compression.
+    #[serde(default)]
+    pub storage: Storage,
+    /// The folder that relative paths start from.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl Definition {
+    /// Parses a definition whose paths are relative to the working directory.
+    pub fn parse(toml: &str) -> Result<Self> {
+        toml_form::parse(toml)
+    }
+
+    /// The definition as TOML.
+    pub fn to_toml(&self) -> Result<String> {
+        toml::to_string(self).map_err(Error::invalid)
+    }
+}
+
+/// A column, or a named expression, to group by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Dimension {
+    /// Its name, which without `expr` is also its column.
+    pub name: String,
+    /// The SQL expression that computes it.
+    pub expr: Option<String>,
+}
+
+impl From<&str> for Dimension {
+    fn from(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+}
+
+/// A table's files, and how to read them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Table {
+    /// A file, a folder or a glob.
+    pub path: String,
+    /// The files' format, where their names do not tell.
+    pub format: Option<Format>,
+    /// SQL types for columns, in place of the inferred ones.
+    #[serde(default, with = "pairs", skip_serializing_if = "Vec::is_empty")]
+    pub types: Vec<(String, String)>,
+    /// `name type` for each column of files that have no header.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+    /// The character between fields.
+    pub delimiter: Option<String>,
+    /// The decimal mark, `.` or `,`.
+    pub decimal: Option<char>,
+    /// Unquoted fields that mean NULL.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nulls: Vec<String>,
+    /// The character encoding, where it is not UTF-8.
+    pub encoding: Option<String>,
+    /// How dates or timestamps are spelled, as in strftime.
+    pub date_format: Option<String>,
+}
+
+impl From<&str> for Table {
+    fn from(path: &str) -> Self {
+        Self { path: path.to_owned(), ..Self::default() }
+    }
+}
+
+/// A source file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Format {
+    /// Delimited text with quoting.
+    Csv,
+    /// Apache Parquet.
+    Parquet,
+    /// Apache ORC.
+    Orc,
+    /// One JSON object per line.
+    Json,
+    /// Hive's text format.
+    Hive,
+}
+
+/// A lookup table and the equalities that find its row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Join {
+    /// Its name under `[tables]`.
+    pub table: String,
+    /// Its name in expressions, needed when a table is joined twice.
+    #[serde(rename = "as")]
+    pub alias: Option<String>,
+    /// Equalities, joined by AND.
+    pub on: String,
+    /// What becomes of a fact row that finds no match.
+    #[serde(default, rename = "type")]
+    pub kind: JoinType,
+}
+
+impl Join {
+    /// The name that qualifies this table's columns.
+    pub fn role(&self) -> &str {
+        self.alias.as_deref().unwrap_or(&self.table)
+    }
+}
+
+/// What becomes of a fact row that finds no match.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JoinType {
+    /// It is kept, with NULL in the lookup table's columns.
+    #[default]
+    Left,
+    /// It is left out.
+    Inner,
+}
+
+/// A family of cuboids, given by rules.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Group {
+    /// The dimensions that its cuboids draw from; all of them if left out.
+    pub includes: Option<Vec<String>>,
+    /// Dimensions in every one of its cuboids.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mandatory: Vec<String>,
+    /// Lists of which a cuboid holds a leading run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hierarchies: Vec<Vec<String>>,
+    /// Lists of which a cuboid holds all or none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub joints: Vec<Vec<String>>,
+    /// The most dimensions in a cuboid, a joint or hierarchy counting once and mandatory ones not at all.
+    pub max_dimensions: Option<usize>,
+    /// Dimensions that lead the rowkeys of its cuboids.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<String>,
+}
+
+/// How rowkeys are laid out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Rowkey {
+    /// Dimensions that come first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<String>,
+    /// Dimensions that are often filtered on; they follow the mandatory ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub filters: Vec<String>,
+    /// Encodings in place of the defaults.
+    #[serde(with = "pairs", skip_serializing_if = "Vec::is_empty")]
+    pub encodings: Vec<(String, Encoding)>,
+    /// The dimension whose hash picks a cell's shard.
+    pub shard_by: Option<String>,
+    /// How many shards a large cuboid takes.
+    pub shards: Option<u16>,
+}
+
+/// How cells are stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Storage {
+    /// The cells under one RocksDB key.
+    pub cells_per_page: Option<u32>,
+    /// RocksDB's block compression.
+    pub compression: Option<Compression>,
+}
+
+/// RocksDB's block compression.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    /// Blocks are stored as they are.
+    None,
+    /// LZ4.
+    Lz4,
+    /// Zstandard.
+    Zstd,
+}

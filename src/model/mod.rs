@@ -1,0 +1,25 @@
+//! Definitions, types and the cuboid lattice.
+//!
+//! Everything here is computed from its arguments. Reading files and binding SQL are left to
+//! the modules above.
+
+mod column_type;
+mod cuboid;
+mod datum;
+mod definition;
+mod design;
+mod encoding;
+mod lattice;
+pub(crate) mod name;
+mod toml_form;
+mod value;
+
+pub use column_type::{ColumnType, Precision};
+pub use cuboid::CuboidId;
+pub(crate) use datum::{Datum, Values, float_of, for_each_datum, order_of, to_array};
+pub use definition::{
+    Compression, Definition, Dimension, Format, Group, Join, JoinType, Rowkey, Storage, Table,
+};
+pub(crate) use design::Design;
+pub use encoding::Encoding;
+pub use value::Value;

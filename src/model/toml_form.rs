@@ -1,0 +1,98 @@
+//! Reads a definition's TOML: the short string forms, and errors that suggest the nearest key.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{self, DeserializeOwned, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::name;
+use crate::error::{Error, Result};
+
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        // serde words these as "unknown field `a`, expected one of `b`, `c`".
+        let mut quoted = error.message().split('`').skip(1).step_by(2);
+        let hint = match quoted.next() {
+            Some(wrong) if error.message().starts_with("unknown") => name::suggestion(wrong, quoted),
+            _ => String::new(),
+        };
+        let hint = if hint.ends_with('?') { hint.as_str() } else { "" };
+        Error::invalid(format!("{error}{hint}").trim_end())
+    })
+}
+
+pub fn list<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + for<'a> From<&'a str>,
+{
+    Ok(Vec::<Short<T>>::deserialize(deserializer)?.into_iter().map(|item| item.0).collect())
+}
+
+pub fn short_pairs<'de, D, T>(deserializer: D) -> Result<Vec<(String, T)>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + for<'a> From<&'a str>,
+{
+    let entries: Vec<(String, Short<T>)> = pairs::deserialize(deserializer)?;
+    Ok(entries.into_iter().map(|(key, item)| (key, item.0)).collect())
+}
+
+/// A table that may be written as one string. An untagged enum would hide which key was wrong.
+struct Short<T>(T);
+
+impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Deserialize<'de> for Short<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ShortVisitor(PhantomData))
+    }
+}
+
+struct ShortVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Visitor<'de> for ShortVisitor<T> {
+    type Value = Short<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a table")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Short<T>, E> {
+        Ok(Short(text.into()))
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Short<T>, M::Error> {
+        T::deserialize(de::value::MapAccessDeserializer::new(map)).map(Short)
+    }
+}
+
+/// A TOML table as its keys and values, in the order written.
+pub mod pairs {
+    use serde::{Serialize, Serializer};
+
+    use super::{Deserialize, Deserializer, MapAccess, PhantomData, Visitor, fmt};
+
+    pub fn serialize<S: Serializer, T: Serialize>(pairs: &[(String, T)], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(pairs.iter().map(|(key, value)| (key, value)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+        from: D,
+    ) -> Result<Vec<(String, T)>, D::Error> {
+        from.deserialize_map(PairsVisitor(PhantomData))
+    }
+
+    struct PairsVisitor<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for PairsVisitor<T> {
+        type Value = Vec<(String, T)>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a table")
+        }
+
+        fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! A path, a folder or a glob to its files, with their partition values and fingerprints.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use percent_encoding::percent_decode_str;
+
+use crate::error::{Error, Place, Result};
+use crate::model::Format;
+use crate::store::Fingerprint;
+
+const HIVE_NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+const COMPRESSION_SUFFIXES: [&str; 5] = ["gz", "gzip", "zst", "zstd", "zip"];
+
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub fingerprint: Fingerprint,
+    /// From the `key=value` folders above it; `None` is NULL.
+    pub partitions: Vec<(String, Option<String>)>,
+}
+
+/// The files that `pattern` names, in order. It is relative to `folder`.
+pub fn list(folder: &Path, pattern: &str) -> Result<Vec<SourceFile>> {
+    let named = folder.join(pattern);
+    let is_fixed =
+        |part: &std::path::Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
+    let (root, mut paths) =
+        (folder.join(Path::new(pattern).components().take_while(is_fixed).collect::<PathBuf>()), Vec::new());
+    if named.exists() {
+        gather(named.clone(), &mut paths)?;
+    } else {
+        let glob = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
+        let matches = glob::glob(&glob.to_string_lossy())
+            .map_err(|error| Error::invalid(format!("`{pattern}`: {error}")))?;
+        for path in matches {
+            let path = path.map_err(|error| Error::data(error.to_string()))?;
+            if !below(&root, &path).iter().any(|part| is_hidden(&part.to_string_lossy())) {
+                gather(path, &mut paths)?;
+            }
+        }
+    }
+    if paths.is_empty() {
+        return Err(Error::data(format!("no file matches {}", named.display())));
+    }
+    paths.sort();
+    paths.dedup();
+    let describe = |path: PathBuf| {
+        let folders = below(folder, &path).parent().into_iter().flatten();
+        let depth = below(&root, &path).components().count().saturating_sub(1);
+        // A relative path's own folders count too; an absolute path's may be anything.
+        let skipped =
+            if Path::new(pattern).is_absolute() { folders.clone().count().saturating_sub(depth) } else { 0 };
+        let partitions =
+            folders.skip(skipped).filter_map(|part| partition(&part.to_string_lossy())).collect();
+        Ok(SourceFile { fingerprint: fingerprint(folder, &path)?, partitions, path })
+    };
+    paths.into_iter().map(describe).collect()
+}
+
+fn below<'a>(folder: &Path, path: &'a Path) -> &'a Path {
+    path.strip_prefix(folder)
+        .or_else(|_| path.strip_prefix(folder.strip_prefix(".").unwrap_or(folder)))
+        .unwrap_or(path)
+}
+
+pub fn fingerprint(folder: &Path, path: &Path) -> Result<Fingerprint> {
+    let metadata = fs::metadata(path).at(path)?;
+    let modified = match metadata.modified()?.duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_nanos() as i128,
+        Err(before) => -(before.duration().as_nanos() as i128),
+    };
+    Ok(Fingerprint {
+        path: below(folder, path).to_string_lossy().into_owned(),
+        bytes: metadata.len(),
+        modified,
+    })
+}
+
+/// Hadoop's rule: markers and work in progress start with `_` or `.`.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') || name.starts_with('_') && !name.contains('=')
+}
+
+fn gather(path: PathBuf, files: &mut Vec<PathBuf>) -> Result<()> {
+    if !path.is_dir() {
+        files.push(path);
+        return Ok(());
+    }
+    for entry in fs::read_dir(&path).at(&path)? {
+        let entry = entry.at(&path)?;
+        if !is_hidden(&entry.file_name().to_string_lossy()) {
+            gather(entry.path(), files)?;
+        }
+    }
+    Ok(())
+}
+
+fn partition(folder: &str) -> Option<(String, Option<String>)> {
+    let decoded = |text| percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), Into::into);
+    let (key, value) = folder.split_once('=').filter(|(key, _)| !key.is_empty())?;
+    Some((decoded(key), (value != HIVE_NULL_PARTITION).then(|| decoded(value))))
+}
+
+impl SourceFile {
+    /// Its format, by its name, or by its first bytes where Hive has left it without a suffix.
+    pub fn format(&self) -> Result<Format> {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        Ok(
+            match name
+                .rsplit('.')
+                .find(|suffix| !COMPRESSION_SUFFIXES.contains(suffix))
+                .filter(|_| name.contains('.'))
+            {
+                Some("csv" | "tsv" | "txt" | "dat" | "tbl") => Format::Csv,
+                Some("json" | "jsonl" | "ndjson") => Format::Json,
+                Some("parquet" | "parq" | "pq") => Format::Parquet,
+                Some("orc") => Format::Orc,
+                Some("xlsx" | "xls" | "ods") => {
+                    return Err(Error::data("this is a spreadsheet; save it as CSV")).at(&self.path);
+                }
+                _ => {
+                    let mut start = Vec::new();
+                    fs::File::open(&self.path)
+                        .and_then(|file| file.take(4).read_to_end(&mut start))
+                        .at(&self.path)?;
+                    match &start[..] {
+                        b"PAR1" => Format::Parquet,
+                        [b'O', b'R', b'C', next] if !next.is_ascii_graphic() => Format::Orc,
+                        _ => Format::Csv,
+                    }
+                }
+            },
+        )
+    }
+}

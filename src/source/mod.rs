@@ -1,0 +1,17 @@
+//! Lists a table's files, settles their column types, and reads them as Arrow batches.
+//!
+//! No value is changed on the way: what a type cannot hold exactly is an error with its place.
+//! Joins and aggregates are left to `build`.
+
+mod conform;
+mod listing;
+mod orc;
+mod parallel;
+mod parquet;
+mod reading;
+mod table;
+mod text;
+
+pub use reading::{Batch, Reading};
+pub use table::{Doubt, SourceTable};
+pub use text::read_to_string;

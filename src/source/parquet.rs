@@ -1,0 +1,74 @@
+//! Parquet files, a row group at a time.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::parquet::arrow::ProjectionMask;
+use datafusion::parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use datafusion::parquet::basic::Type;
+use datafusion::parquet::errors::ParquetError;
+
+use super::conform::canonical;
+use super::reading::{BATCH_ROWS, Batches};
+use crate::error::{Error, Result};
+
+pub struct ParquetFile(ArrowReaderMetadata);
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        Self::data(error)
+    }
+}
+
+impl ParquetFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let plain = ArrowReaderMetadata::load(&File::open(path)?, ArrowReaderOptions::new())?;
+        let stored = plain.parquet_schema().root_schema().get_fields().iter();
+        let fields = plain.schema().fields().iter().zip(stored).map(|(field, stored)| {
+            let physical = stored.is_primitive().then(|| stored.get_physical_type());
+            Field::clone(field).with_data_type(decoded_as(field.data_type(), physical))
+        });
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(Vec::from_iter(fields))));
+        Ok(Self(ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?))
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema().clone()
+    }
+
+    /// The rows in each row group.
+    pub fn parts(&self) -> Vec<u64> {
+        self.0.metadata().row_groups().iter().map(|group| group.num_rows() as u64).collect()
+    }
+
+    /// Reads `columns`, which are in order, from one row group.
+    pub fn read(&self, path: &Path, part: usize, columns: &[usize]) -> Result<Batches> {
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, self.0.clone())
+            .with_projection(ProjectionMask::roots(self.0.parquet_schema(), columns.iter().copied()))
+            .with_row_groups(vec![part])
+            .with_batch_size(BATCH_ROWS);
+        Ok(Box::new(reader.build()?))
+    }
+}
+
+/// The form that costs least to decode. Rows that a filter drops are never widened.
+fn decoded_as(kind: &DataType, physical: Option<Type>) -> DataType {
+    match (kind, physical) {
+        (&DataType::Decimal128(precision @ ..=9, scale), Some(Type::INT32)) => {
+            DataType::Decimal32(precision, scale)
+        }
+        (&DataType::Decimal128(precision @ ..=18, scale), Some(Type::INT64)) => {
+            DataType::Decimal64(precision, scale)
+        }
+        // As nanoseconds, the year 9999 that Hive and Spark write here would wrap round.
+        (DataType::Timestamp(_, zone), Some(Type::INT96)) => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+        }
+        (_, Some(Type::BYTE_ARRAY)) if canonical(kind) == DataType::Utf8View => DataType::Utf8View,
+        _ => kind.clone(),
+    }
+}

@@ -1,0 +1,18 @@
+//! Segments in RocksDB, the catalog, and atomic publishing. The only module that names RocksDB.
+//!
+//! It moves keys and values without looking inside them.
+
+mod catalog;
+mod folder;
+mod segment;
+mod segment_writer;
+mod writer;
+
+pub use catalog::{
+    Catalog, CuboidLayout, CuboidSize, DimensionCodes, Fingerprint, Schema, SegmentId, SegmentInfo,
+    SourceInfo, StoredDimension,
+};
+pub use folder::{StoreFolder, Version};
+pub use segment::{BlockCache, Segment};
+pub use segment_writer::{Entries, SegmentWriter};
+pub use writer::Writer;

@@ -1,0 +1,107 @@
+//! Writes a segment once: sorted SST files, ingested into a new RocksDB database.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rocksdb::{BlockBasedOptions, DB, DBCompressionType, IngestExternalFileOptions, Options, SstFileWriter};
+
+use super::folder::entries;
+use super::writer::sync_folder;
+use crate::error::{Place, Result};
+use crate::model::Compression;
+
+/// Keys in ascending order, with their values, in one buffer.
+#[derive(Default)]
+pub struct Entries {
+    bytes: Vec<u8>,
+    /// Where each key ends, and where its value does.
+    ends: Vec<(usize, usize)>,
+}
+
+impl Entries {
+    pub fn push(&mut self, key: &[u8], value: impl FnOnce(&mut Vec<u8>)) {
+        self.bytes.extend(key);
+        let key_end = self.bytes.len();
+        value(&mut self.bytes);
+        self.ends.push((key_end, self.bytes.len()));
+    }
+
+    pub fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve(bytes);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let starts = [0].into_iter().chain(self.ends.iter().map(|ends| ends.1));
+        starts
+            .zip(&self.ends)
+            .map(|(start, &(key_end, end))| (&self.bytes[start..key_end], &self.bytes[key_end..end]))
+    }
+}
+
+pub struct SegmentWriter {
+    path: PathBuf,
+    options: Options,
+    files: Mutex<Vec<PathBuf>>,
+}
+
+impl SegmentWriter {
+    pub fn create(path: &Path, compression: Compression) -> Result<Self> {
+        fs::create_dir_all(path).at(path)?;
+        let (mut options, mut table) = (Options::default(), BlockBasedOptions::default());
+        table.disable_cache();
+        table.set_index_block_restart_interval(16);
+        options.set_block_based_table_factory(&table);
+        options.create_if_missing(true);
+        options.set_disable_auto_compactions(true);
+        options.set_max_open_files(64);
+        options.set_compression_type(match compression {
+            Compression::None => DBCompressionType::None,
+            Compression::Lz4 => DBCompressionType::Lz4,
+            Compression::Zstd => DBCompressionType::Zstd,
+        });
+        Ok(Self { path: path.to_owned(), options, files: Mutex::default() })
+    }
+
+    /// Writes and syncs one SST file. No two files' key ranges may overlap.
+    pub fn write(&self, run: &[Entries]) -> Result<()> {
+        if run.iter().all(|entries| entries.ends.is_empty()) {
+            return Ok(());
+        }
+        let mut files = self.files.lock();
+        let path = self.path.join(format!("{}.part", files.len()));
+        files.push(path.clone());
+        drop(files);
+        let mut file = SstFileWriter::create(&self.options);
+        file.open(&path)?;
+        run.iter().flat_map(Entries::iter).try_for_each(|(key, value)| file.put(key, value))?;
+        Ok(file.finish()?)
+    }
+
+    /// Makes the files a database, durably, and returns its size.
+    pub fn finish(self) -> Result<u64> {
+        let (db, files) = (DB::open(&self.options, &self.path)?, self.files.into_inner());
+        if !files.is_empty() {
+            let mut ingestion = IngestExternalFileOptions::default();
+            ingestion.set_move_files(true);
+            db.ingest_external_file_opts(&ingestion, files)?;
+        }
+        drop(db);
+        let mut bytes = 0;
+        for name in entries(&self.path)? {
+            let path = self.path.join(&name);
+            // A read-only open needs no more than these.
+            if name == "CURRENT" || name.starts_with("MANIFEST") || name.ends_with(".sst") {
+                bytes += fs::metadata(&path).at(&path)?.len();
+            } else {
+                fs::remove_file(&path).at(&path)?;
+            }
+        }
+        sync_folder(&self.path)?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,105 @@
+//! The binary, as a shell sees it.
+
+use std::process::{Command, Output};
+
+use crate::sandbox::Sandbox;
+
+fn run(sandbox: &Sandbox, arguments: &[&str]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cubekv"));
+    command.current_dir(&sandbox.folder).env("CUBEKV_STORE", "store").args(arguments).output().unwrap()
+}
+
+#[track_caller]
+fn printed(sandbox: &Sandbox, arguments: &str) -> String {
+    let output = run(sandbox, &arguments.split(' ').collect::<Vec<_>>());
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn built() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "in/t.csv",
+        "k,at,v\n=1+1,2024-05-01T10:00:00+02:00,0.10\n\"\",,-2\n,,\u{20}3\n\"\x1b[2J,\",,4\n",
+    );
+    sandbox.write("in/c.toml", "name = 'Sales'\nfact = 't'\ndimensions = ['k', 'at']\ntables.t = 't.csv'\nmeasures = { s = 'sum(v)', n = 'count(*)' }");
+    assert_eq!(printed(&sandbox, "build in/c.toml --threads 1"), "");
+    sandbox
+}
+
+#[test]
+fn each_format_keeps_text_as_text() {
+    let sandbox = built();
+    assert_eq!(
+        printed(&sandbox, "scan sales --by k --measures s --format csv"),
+        "k,s\n,3.00\n\"\",-2.00\n\"\x1b[2J,\",4.00\n\"'=1+1\",0.10\n"
+    );
+    assert_eq!(
+        printed(&sandbox, "scan sales --by k,at --order-by at --limit 2 --format json"),
+        "[{\"k\":\"=1+1\",\"at\":\"2024-05-01T08:00:00+00:00\",\"s\":0.10,\"n\":1},\n{\"k\":null,\"at\":null,\"s\":3.00,\"n\":1}]\n"
+    );
+    let table = printed(&sandbox, "scan sales --by k");
+    assert!(table.contains("\\u{1b}[2J") && !table.contains('\x1b'), "{table}");
+}
+
+#[test]
+fn get_plan_stats_list_and_drop() {
+    let sandbox = built();
+    assert_eq!(printed(&sandbox, "get sales k=\\N --measures n,s --format csv"), "n,s\n1,3.00\n");
+    assert_eq!(
+        printed(&sandbox, "get sales k==1+1 at=2024-05-01T09:00:00+01:00 --format csv"),
+        "s,n\n0.10,1\n"
+    );
+    assert_eq!(printed(&sandbox, "get sales k=absent --format json"), "[]\n");
+    assert_eq!(
+        printed(&sandbox, "plan in/c.toml --format csv"),
+        "id,dimensions\n0,\"\"\n1,k\n2,at\n3,\"k, at\"\n"
+    );
+    let stats: serde_json::Value =
+        serde_json::from_str(&printed(&sandbox, "stats sales --format json")).unwrap();
+    assert_eq!(
+        (&stats["cells"], &stats["cuboids"][2]["cells"], &stats["rowkey"][0]),
+        (&11.into(), &2.into(), &"k".into())
+    );
+    assert!(printed(&sandbox, "stats sales").contains("└─0 ()"));
+    assert!(printed(&sandbox, "list --format csv").contains("\nSales,4,4,11,"));
+    printed(&sandbox, "drop sales");
+    assert_eq!(printed(&sandbox, "list --format json"), "[]\n");
+}
+
+#[test]
+fn failures_have_their_own_exit_codes() {
+    let sandbox = built();
+    sandbox.write("in/t.csv", "k,at,v\na,,x\nb,,1\n");
+    let failures: [(&[&str], _, _); 3] = [
+        (&["get", "sales", "kk=a"], 2, "did you mean `k`"),
+        (&["build", "in/c.toml"], 3, "line 2"),
+        (&["get", "sale"], 4, "did you mean `sales`"),
+    ];
+    for (arguments, code, words) in failures {
+        let Output { status, stdout, stderr } = run(&sandbox, arguments);
+        assert_eq!((status.code(), stdout.len()), (Some(code), 0));
+        assert!(String::from_utf8(stderr).unwrap().contains(words));
+    }
+}
+
+#[test]
+fn the_demo_leaves_a_cube_that_adds_up() {
+    let sandbox = Sandbox::new();
+    assert!(printed(&sandbox, "demo --scale 0.01 --keep demo").contains("one cell"));
+    let read = |arguments: &str| -> serde_json::Value {
+        serde_json::from_str(&printed(
+            &sandbox,
+            &format!("{arguments} --store demo/cubekv-store --format json"),
+        ))
+        .unwrap()
+    };
+    let (years, rows) =
+        (read("scan store_sales_demo --by d_year"), read("list")[0]["rows"].as_u64().unwrap());
+    assert!(rows > 10_000);
+    assert_eq!(
+        years.as_array().unwrap().iter().map(|year| year["lines"].as_u64().unwrap()).sum::<u64>(),
+        rows
+    );
+    assert!(!run(&sandbox, &["demo", "--keep", "demo"]).status.success());
+}
