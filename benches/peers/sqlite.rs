@@ -4,19 +4,19 @@
 use std::path::Path;
 
 use cubekv::{Store, Value};
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement, params_from_iter};
 
 use crate::{Engine, RANGE_PREFIX, Result, Row, Sums};
 
 /// A primary key cannot hold NULL, so -1 stands for it.
-fn parameter<'a>(value: &'a Value<'_>) -> ToSqlOutput<'a> {
-    ToSqlOutput::Borrowed(match value {
+fn parameter<'a>(value: &'a Value<'_>) -> ValueRef<'a> {
+    match value {
         Value::Text(text) => ValueRef::Text(text.as_bytes()),
         &Value::Integer(number) => ValueRef::Integer(number as i64),
         &Value::Date(days) => ValueRef::Integer(days.into()),
         _ => ValueRef::Integer(-1),
-    })
+    }
 }
 
 pub fn load(path: &Path, key: &[&str], rows: &[Row]) -> Result<Connection> {
@@ -30,7 +30,7 @@ pub fn load(path: &Path, key: &[&str], rows: &[Row]) -> Result<Connection> {
     let mut insert =
         database.prepare(&format!("insert into cells values ({}?, ?, ?)", "?, ".repeat(key.len())))?;
     for (key, sums) in rows {
-        insert.execute(params_from_iter(key.iter().map(parameter).chain(sums.map(ToSqlOutput::from))))?;
+        insert.execute(params_from_iter(key.iter().map(parameter).chain(sums.map(ValueRef::Integer))))?;
     }
     drop(insert);
     database.execute_batch("commit; vacuum; analyze; begin")?;

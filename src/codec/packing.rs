@@ -9,7 +9,7 @@ use bitpacking::{BitPacker, BitPacker4x};
 
 const BLOCK: usize = BitPacker4x::BLOCK_LEN;
 /// `get` may read this many bytes past the end of a plane.
-pub const SLACK: usize = 24;
+pub const SLACK: usize = 32;
 
 pub fn packed_len(count: usize, bits: u8) -> usize {
     (count * usize::from(bits)).div_ceil(8)
