@@ -37,8 +37,8 @@ mod expr;
 mod lookup;
 mod measure;
 mod model;
-mod search;
 mod source;
+mod speed;
 mod store;
 
 pub use api::{Cell, Column, Cube, CubeStats, CuboidStats, Lookup, PlannedCuboid, Scan, Store};

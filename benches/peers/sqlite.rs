@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use cubekv::{Store, Value};
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement, params_from_iter};
 
@@ -21,6 +22,8 @@ fn parameter<'a>(value: &'a Value<'_>) -> ValueRef<'a> {
 
 pub fn load(path: &Path, key: &[&str], rows: &[Row]) -> Result<Connection> {
     let (database, columns, cache) = (Connection::open(path)?, key.join(", "), Store::DEFAULT_CACHE_BYTES);
+    // Otherwise each new binding may plan the statement again.
+    database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     database.execute_batch(&format!(
         "pragma locking_mode = exclusive; pragma journal_mode = off; pragma synchronous = off;
          pragma mmap_size = {cache}; pragma cache_size = -{};
@@ -33,7 +36,7 @@ pub fn load(path: &Path, key: &[&str], rows: &[Row]) -> Result<Connection> {
         insert.execute(params_from_iter(key.iter().map(parameter).chain(sums.map(ValueRef::Integer))))?;
     }
     drop(insert);
-    database.execute_batch("commit; vacuum; analyze; begin")?;
+    database.execute_batch("commit; vacuum; begin")?;
     Ok(database)
 }
 

@@ -10,7 +10,7 @@ use super::Cube;
 use super::cube::names;
 use crate::error::{Error, Place, Result};
 use crate::lookup::{Filter, ReadStats, Request, Select};
-use crate::measure::Measure;
+
 use crate::model::{CuboidId, name};
 
 /// A GROUP BY over a cube: some dimensions, then the measures.
@@ -106,14 +106,13 @@ impl<'a> Scan<'a> {
         }
         self.conditions.iter().try_for_each(|condition| filter.sql(reader, condition))?;
 
-        let states = Measure::states_of(&measures);
         let cuboid = self
             .cuboid
             .as_ref()
             .map(|names| self.cube.find_dimensions(names).map(CuboidId::of))
             .transpose()?;
-        let mut answer = reader.scan(Request { by: &by, states: &states, filter: &filter }, cuboid)?;
-        answer.at_least_a_total();
+        let mut answer = reader.scan(Request { by: &by, measures: &measures, filter: &filter }, cuboid)?;
+
         if let Some(limit) = self.limit.filter(|&limit| self.order.is_empty() && limit < answer.cells.len) {
             answer.cells = answer.cells.take(&(0..limit as u32).collect::<Vec<_>>());
         }

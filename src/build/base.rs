@@ -209,7 +209,7 @@ impl Joined<'_> {
         let result = bound.evaluate(self.len(), |column| self.column(column)).within(|| {
             let fails_within =
                 |rows: usize| bound.evaluate(rows, |column| Ok(self.column(column)?.slice(0, rows))).is_err();
-            let row = crate::search::partition_point(0..self.len(), |row| !fails_within(row + 1));
+            let row = crate::speed::partition_point(0..self.len(), |row| !fails_within(row + 1));
             if row < self.len() { self.place(row) } else { "a row".to_owned() }
         });
         self.star.explain(bound, result)

@@ -92,7 +92,7 @@ fn derive(
     loop {
         let Some((at, parent)) = work.lock().start() else { return Ok(()) };
         let columns = cuboids[at].columns.clone();
-        let cells = parent.cells.roll_up(
+        let cells = parent.cells.clone().roll_up(
             columns.iter().filter_map(|column| parent.columns.iter().position(|own| own == column)),
         )?;
         drop(parent);

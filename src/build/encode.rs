@@ -95,9 +95,13 @@ impl<'a> Encoder<'a> {
                 let run = start..len.min(start + task_cells);
                 match &rows {
                     None => self.pages(cuboid, &layout, shard, cells, run),
-                    Some(rows) => {
-                        self.pages(cuboid, &layout, shard, &cells.take(&rows[run.clone()]), 0..run.len())
-                    }
+                    Some(rows) => self.pages(
+                        cuboid,
+                        &layout,
+                        shard,
+                        &cells.clone().take(&rows[run.clone()]),
+                        0..run.len(),
+                    ),
                 }
             };
             let pages: Vec<Entries> = (0..len).into_par_iter().step_by(task_cells).map(task).collect();

@@ -37,7 +37,7 @@ fn run(store: &StoreFolder, definition: &Definition, options: &BuildOptions) -> 
     let (encoder, dictionaries) = Encoder::new(&design, &schema, &partial.dictionaries, &partial.cells)?;
     let columns = schema.cuboids[schema.cuboids.len() - 1].columns.clone();
     let base = Parent { cells: partial.cells.roll_up(columns.iter().copied())?, columns };
-    drop(partial);
+    drop(partial.dictionaries);
     let id = SegmentId(number);
     let segment = SegmentWriter::create(&writer.segment_path(&definition.name, id), design.compression)?;
     let cuboids = cuboids::write(base, &schema.cuboids, &encoder, dictionaries, &segment, options)?;
@@ -60,7 +60,7 @@ fn run(store: &StoreFolder, definition: &Definition, options: &BuildOptions) -> 
 fn schema(star: &Star, design: &Design, base: &Partial) -> Schema {
     let rowkey = design.rowkey(&base.dictionaries.iter().map(|values| values.len()).collect::<Vec<_>>());
     // A sum of integers that can pass 64 bits is given as a decimal, so that no read overflows.
-    let widened = |measure: &Measure| match &base.cells.lanes[measure.state] {
+    let widened = |measure: &Measure| match &*base.cells.lanes[measure.state] {
         Lane::Sums(sums)
             if measure.function == Function::Sum
                 && measure.result == ColumnType::Integer

@@ -12,6 +12,7 @@ use super::Cells;
 use super::grouping::bits_of;
 use crate::error::Result;
 use crate::measure::{Lane, StateKind, Targets};
+use crate::speed::vectorised;
 
 /// The most keys in a hash table, and the most slots in a direct one.
 const TABLE_KEYS: usize = 1 << 17;
@@ -19,6 +20,7 @@ const TABLE_KEYS: usize = 1 << 17;
 const MAX_ROWS: usize = 1 << 16;
 /// The bits that number a hash table's keys.
 const ID_BITS: u32 = (TABLE_KEYS + MAX_ROWS).ilog2() + 1;
+const SHORTEST_MEAN_RUN: usize = 6;
 /// Below this many cells, duplicates are not worth merging before the end.
 const COMPACT_FROM: usize = 1 << 24;
 
@@ -46,6 +48,7 @@ pub struct Aggregator {
     keys: Vec<Vec<u32>>,
     lanes: Vec<Lane>,
     slots: Vec<u32>,
+    runs: Vec<(u32, u32)>,
     table: Table,
 }
 
@@ -75,7 +78,7 @@ struct Hashed {
 impl Aggregator {
     fn new(columns: usize, states: impl Iterator<Item = StateKind>, len: usize, table: Table) -> Self {
         let lanes = states.map(|kind| Lane::empty(kind, len)).collect();
-        Self { len, keys: vec![Vec::new(); columns], lanes, slots: Vec::new(), table }
+        Self { len, keys: vec![Vec::new(); columns], lanes, slots: Vec::new(), runs: Vec::new(), table }
     }
 
     /// For keys of which nothing is known.
@@ -107,25 +110,35 @@ impl Aggregator {
     pub fn place(&mut self, keys: &[&[u32]], count: usize) -> Result<(Targets<'_>, &mut [Lane])> {
         assert!(count <= MAX_ROWS, "batches and pages are no longer than this");
         self.slots.clear();
+        self.runs.clear();
         if matches!(&self.table, Table::Hashed(hashed) if self.len >= hashed.compact_at) {
             self.compact()?;
         }
         match &mut self.table {
             Table::Direct { seen, .. } if seen.len() == 1 => {
                 seen[0] |= count > 0;
-                return Ok((Targets::One { slot: 0, count }, &mut self.lanes));
+                self.runs.push((0, count as u32));
+                return Ok((Targets::Runs(&self.runs), &mut self.lanes));
             }
             Table::Direct { digits, seen } => {
                 self.slots.resize(count, 0);
-                for (column, span) in keys.iter().zip(&*digits) {
-                    let (base, size) = (span.base(), span.size() as u32);
-                    self.slots
-                        .iter_mut()
-                        .zip(*column)
-                        .for_each(|(slot, code)| *slot = *slot * size + code.saturating_sub(base));
+                vectorised(
+                    #[inline(always)]
+                    || {
+                        for (column, span) in keys.iter().zip(&*digits) {
+                            let (base, size) = (span.base(), span.size() as u32);
+                            for (slot, code) in self.slots.iter_mut().zip(*column) {
+                                *slot = *slot * size + code.saturating_sub(base);
+                            }
+                        }
+                    },
+                );
+                let targets = targets(&self.slots, &mut self.runs);
+                match targets {
+                    Targets::Each(slots) => slots.iter().for_each(|&slot| seen[slot as usize] = true),
+                    Targets::Runs(runs) => runs.iter().for_each(|&(slot, _)| seen[slot as usize] = true),
                 }
-                self.slots.iter().for_each(|&slot| seen[slot as usize] = true);
-                return Ok((Targets::Each(&self.slots), &mut self.lanes));
+                return Ok((targets, &mut self.lanes));
             }
             Table::Hashed(hashed) => {
                 hashed.number(keys, count, self.len);
@@ -159,7 +172,7 @@ impl Aggregator {
             Cells::new(self.len, std::mem::take(&mut self.keys), std::mem::take(&mut self.lanes)).sorted()?;
         self.len = cells.len;
         self.keys = cells.keys.into_iter().map(Arc::unwrap_or_clone).collect();
-        self.lanes = Arc::unwrap_or_clone(cells.lanes);
+        self.lanes = cells.lanes.into_iter().map(Arc::unwrap_or_clone).collect();
         if let Table::Hashed(hashed) = &mut self.table {
             hashed.compact_at = COMPACT_FROM.max(self.len * 3);
             hashed.forget(self.len);
@@ -184,6 +197,34 @@ impl Aggregator {
         }
         Cells::new(self.len, self.keys, self.lanes)
     }
+}
+
+/// The slots as runs, if they come in long ones. Adding to one slot again and again would wait on
+/// each addition in turn.
+fn targets<'a>(slots: &'a [u32], runs: &'a mut Vec<(u32, u32)>) -> Targets<'a> {
+    let Some(&last) = slots.last() else { return Targets::Each(slots) };
+    vectorised(
+        #[inline(always)]
+        || {
+            let changes = slots.iter().zip(&slots[1..]).map(|(a, b)| u32::from(a != b)).sum::<u32>();
+            if changes as usize * SHORTEST_MEAN_RUN > slots.len() {
+                return Targets::Each(slots);
+            }
+            for ((chunk, next), start) in slots.chunks(32).zip(slots[1..].chunks(32)).zip((1..).step_by(32)) {
+                let mut ends = chunk
+                    .iter()
+                    .zip(next)
+                    .enumerate()
+                    .fold(0_u32, |ends, (at, (a, b))| ends | u32::from(a != b) << at);
+                while ends != 0 {
+                    runs.push((chunk[ends.trailing_zeros() as usize], start + ends.trailing_zeros()));
+                    ends &= ends - 1;
+                }
+            }
+            runs.push((last, slots.len() as u32));
+            Targets::Runs(runs)
+        },
+    )
 }
 
 impl Hashed {

@@ -11,17 +11,22 @@ use crate::measure::{Lane, Targets};
 /// Smaller batches are not worth waking another thread for.
 const PARALLEL_FROM: usize = 1 << 16;
 
-/// Columns are shared, so a roll-up that merges and moves nothing copies nothing.
+/// Columns are shared, so a clone is cheap, and a roll-up that moves nothing copies nothing.
+/// Operations take the cells, and free each column as soon as they have done with it.
 #[derive(Clone, Debug)]
 pub struct Cells {
     pub len: usize,
     pub keys: Vec<Arc<Vec<u32>>>,
-    pub lanes: Arc<Vec<Lane>>,
+    pub lanes: Vec<Arc<Lane>>,
 }
 
 impl Cells {
     pub fn new(len: usize, keys: Vec<Vec<u32>>, lanes: Vec<Lane>) -> Self {
-        Self { len, keys: keys.into_iter().map(Arc::new).collect(), lanes: Arc::new(lanes) }
+        Self {
+            len,
+            keys: keys.into_iter().map(Arc::new).collect(),
+            lanes: lanes.into_iter().map(Arc::new).collect(),
+        }
     }
 
     /// The cells of all `parts`, of which there is at least one, one after another.
@@ -36,53 +41,61 @@ impl Cells {
             for (column, more) in all.keys.iter_mut().zip(part.keys) {
                 Arc::make_mut(column).extend(more.iter());
             }
-            for (lane, more) in Arc::make_mut(&mut all.lanes).iter_mut().zip(Arc::unwrap_or_clone(part.lanes))
-            {
-                lane.append(&more);
+            for (lane, more) in all.lanes.iter_mut().zip(part.lanes) {
+                Arc::make_mut(lane).append(&more);
             }
         }
         Ok(Self { len, ..all })
     }
 
     /// The cells grouped by these key columns and sorted by them.
-    pub fn roll_up(&self, columns: impl IntoIterator<Item = usize>) -> Result<Self> {
-        let keys = columns.into_iter().map(|column| self.keys[column].clone()).collect();
-        let kept = Self { len: self.len, keys, lanes: self.lanes.clone() };
-        let slices: Vec<&[u32]> = kept.keys.iter().map(|column| &column[..]).collect();
-        let Some(Grouping { groups, rows }) = Grouping::of(&slices, self.len) else { return Ok(kept) };
-        if rows.len() == self.len {
-            return Ok(kept.take(&rows));
-        }
-        let lanes = self.each(&self.lanes, |lane| {
-            let mut merged = lane.empty_like(rows.len());
-            merged.absorb(lane, Targets::Each(&groups)).map(|()| merged)
-        });
-        Ok(Self::new(rows.len(), kept.take_keys(&rows), lanes.into_iter().collect::<Result<_>>()?))
+    pub fn roll_up(mut self, columns: impl IntoIterator<Item = usize>) -> Result<Self> {
+        self.keys = columns.into_iter().map(|column| self.keys[column].clone()).collect();
+        self.sorted()
     }
 
     /// The cells sorted by their whole keys, with equal ones merged.
-    pub fn sorted(&self) -> Result<Self> {
-        self.roll_up(0..self.keys.len())
+    pub fn sorted(self) -> Result<Self> {
+        let slices: Vec<&[u32]> = self.keys.iter().map(|column| &column[..]).collect();
+        let Some(Grouping { groups, rows }) = Grouping::of(&slices, self.len) else { return Ok(self) };
+        if rows.len() == self.len {
+            return Ok(self.take(&rows));
+        }
+        let lanes = each(self.lanes, self.len, |lane| {
+            let mut merged = lane.empty_like(rows.len());
+            merged.absorb(lane, Targets::Each(&groups)).map(|()| merged)
+        });
+        Ok(Self::new(rows.len(), take_keys(self.keys, &rows), lanes.into_iter().collect::<Result<_>>()?))
     }
 
     /// The cells at `rows`, none of which comes twice.
-    pub fn take(&self, rows: &[u32]) -> Self {
-        Self::new(rows.len(), self.take_keys(rows), self.each(&self.lanes, |lane| lane.take(rows)))
-    }
-
-    fn take_keys(&self, rows: &[u32]) -> Vec<Vec<u32>> {
-        self.each(&self.keys, |column| rows.iter().map(|&row| column[row as usize]).collect())
-    }
-
-    fn each<C: Sync, T: Send>(&self, columns: &[C], work: impl Fn(&C) -> T + Send + Sync) -> Vec<T> {
-        if self.len < PARALLEL_FROM {
-            columns.iter().map(work).collect()
-        } else {
-            columns.par_iter().map(work).collect()
-        }
+    pub fn take(self, rows: &[u32]) -> Self {
+        Self::new(
+            rows.len(),
+            take_keys(self.keys, rows),
+            each(self.lanes, rows.len(), |lane| lane.take(rows)),
+        )
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.keys.len() * self.len * size_of::<u32>() + self.lanes.iter().map(Lane::heap_bytes).sum::<usize>()
+        self.keys.len() * self.len * size_of::<u32>()
+            + self.lanes.iter().map(|lane| lane.heap_bytes()).sum::<usize>()
+    }
+}
+
+fn take_keys(keys: Vec<Arc<Vec<u32>>>, rows: &[u32]) -> Vec<Vec<u32>> {
+    each(keys, rows.len(), |column| rows.iter().map(|&row| column[row as usize]).collect())
+}
+
+fn each<C: Send + Sync, T: Send>(
+    columns: Vec<Arc<C>>,
+    cells: usize,
+    work: impl Fn(&C) -> T + Sync,
+) -> Vec<T> {
+    let work = |column: Arc<C>| work(&column);
+    if cells < PARALLEL_FROM {
+        columns.into_iter().map(work).collect()
+    } else {
+        columns.into_par_iter().map(work).collect()
     }
 }

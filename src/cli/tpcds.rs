@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use cubekv::arrow::array::RecordBatchReader;
 use cubekv::arrow::csv::ReaderBuilder;
 use cubekv::arrow::datatypes::{DataType, Field, Schema};
 use cubekv::{Error, ErrorKind, Result};
@@ -75,12 +74,13 @@ pub fn generate(folder: &Path, scale: f64, bar: ProgressBar) -> Result<()> {
 fn write_parquet(path: &Path, header: &str, csv: &[u8]) -> Result<()> {
     let fields =
         header.split(',').map(|name| Field::new(name, type_of(name).unwrap_or(DataType::Utf8), true));
-    let used = header.split(',').enumerate().filter(|(_, name)| type_of(name).is_some()).map(|(at, _)| at);
-    let batches = ReaderBuilder::new(Arc::new(Schema::new(Vec::from_iter(fields))))
-        .with_projection(used.collect())
-        .build_buffered(io::Cursor::new(csv))?;
+    let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+    let used: Vec<usize> =
+        (0..schema.fields().len()).filter(|&at| type_of(schema.field(at).name()).is_some()).collect();
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut writer = ArrowWriter::try_new(File::create(path)?, batches.schema(), Some(properties))?;
+    let mut writer =
+        ArrowWriter::try_new(File::create(path)?, Arc::new(schema.project(&used)?), Some(properties))?;
+    let batches = ReaderBuilder::new(schema).with_projection(used).build_buffered(io::Cursor::new(csv))?;
     for batch in batches {
         writer.write(&batch?)?;
     }

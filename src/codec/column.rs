@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::packing::{self, Plane};
 use crate::measure::EMPTY;
+use crate::speed::vectorised;
 
 /// Below one row in this many, reading rows one by one beats unpacking their blocks.
 const SPARSE: usize = 12;
@@ -56,6 +57,13 @@ fn bits_of(span: u128) -> u8 {
     (u128::BITS - span.leading_zeros()) as u8
 }
 
+fn bounds<T: Copy + Ord>(values: &[T]) -> (T, T) {
+    vectorised(
+        #[inline(always)]
+        || values.iter().fold((values[0], values[0]), |(min, max), &value| (value.min(min), value.max(max))),
+    )
+}
+
 /// Collects the columns of one page.
 #[derive(Default)]
 pub struct ColumnWriter {
@@ -66,17 +74,20 @@ pub struct ColumnWriter {
 
 impl ColumnWriter {
     /// Writes the low 32 bits, or all if fewer, of each distance.
-    #[inline]
-    fn plane(&mut self, bits: u8, distances: impl Iterator<Item = u32>) {
+    #[inline(always)]
+    fn plane(&mut self, bits: u8, distances: impl ExactSizeIterator<Item = u32>) {
         if bits > 0 {
-            self.plane.clear();
-            self.plane.extend(distances);
+            self.plane.resize(distances.len(), 0);
+            vectorised(
+                #[inline(always)]
+                || self.plane.iter_mut().zip(distances).for_each(|(slot, distance)| *slot = distance),
+            );
             packing::pack(&self.plane, bits.min(32), &mut self.body);
         }
     }
 
     pub fn limbs(&mut self, limbs: &[u32]) {
-        let (min, max) = limbs.iter().fold((u32::MAX, 0), |(min, max), &limb| (limb.min(min), limb.max(max)));
+        let (min, max) = bounds(limbs);
         let below_least = match min {
             0 if max > u8::MAX.into() => {
                 limbs.iter().fold(u32::MAX, |least, limb| least.min(limb.wrapping_sub(1)))
@@ -93,7 +104,7 @@ impl ColumnWriter {
     }
 
     pub fn narrow(&mut self, values: &[i64]) {
-        let (min, max) = values.iter().fold((i64::MAX, i64::MIN), |(min, max), &v| (v.min(min), v.max(max)));
+        let (min, max) = bounds(values);
         let bits = bits_of(max.abs_diff(min).into());
         self.headers.push(Header::of(min.into(), max.into(), false));
         self.plane(bits, values.iter().map(|value| value.wrapping_sub(min) as u32));
@@ -103,7 +114,7 @@ impl ColumnWriter {
         );
     }
 
-    pub fn wide(&mut self, values: impl Iterator<Item = i128> + Clone) {
+    pub fn wide(&mut self, values: impl ExactSizeIterator<Item = i128> + Clone) {
         let (mut min, mut max, mut holed) = (i128::MAX, i128::MIN, false);
         for value in values.clone() {
             if value == EMPTY {
@@ -124,10 +135,11 @@ impl ColumnWriter {
 
     /// Two columns: twice where each text ends, plus one if it is absent; then the texts.
     pub fn texts<'a>(&mut self, texts: impl Iterator<Item = Option<&'a str>> + Clone) {
-        self.wide(texts.clone().scan(0, |end, text| {
+        let ends = texts.clone().scan(0, |end, text| {
             *end += text.map_or(0, str::len) as i128;
             Some(*end * 2 + i128::from(text.is_none()))
-        }));
+        });
+        self.wide(Vec::from_iter(ends).iter().copied());
         let start = self.body.len();
         texts.flatten().for_each(|text| self.body.extend(text.as_bytes()));
         self.headers.push(Header::Bytes((self.body.len() - start) as u32));
@@ -211,6 +223,15 @@ impl<'a> Column<'a> {
     pub fn limb(self, row: usize) -> u32 {
         let distance = self.plane(0).get(row);
         if self.slot.holed && distance == 0 { 0 } else { (self.slot.base as u32).wrapping_add(distance) }
+    }
+
+    /// The column's distances, and the one that stands for `limb`, if any can.
+    #[inline(always)]
+    pub(super) fn sought(self, limb: u32) -> Option<(Plane<'a>, u32)> {
+        let distance =
+            if self.slot.holed && limb == 0 { 0 } else { limb.checked_sub(self.slot.base as u32)? };
+        let possible = distance <= self.slot.span && !(self.slot.holed && distance == 0 && limb != 0);
+        possible.then(|| (self.plane(0), distance))
     }
 
     /// The least and the greatest limb.

@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::column::{Column, ColumnWriter, Header, Rows, Slot};
-use super::{packing, record};
+use super::packing::{self, Plane};
+use super::record;
 use crate::error::{Error, Result};
 use crate::measure::{Lane, Moments, State, StateKind, StateValue, Sums, Targets};
 use crate::model::{Datum, Values};
+use crate::speed::{is_below, partition_point, vectorised};
 
 /// Where a state lies among a page's state columns.
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +81,7 @@ impl PageWriter {
         let text = |datum| if let Datum::Text(text) = datum { Some(text) } else { None };
         match values.clone().next() {
             Some(Datum::Text(_)) => self.columns.texts(values.map(text)),
-            _ => self.columns.wide(values.filter_map(number)),
+            _ => self.columns.wide(Vec::from_iter(values.filter_map(number)).iter().copied()),
         }
     }
 
@@ -148,15 +152,27 @@ impl Page {
     /// The row of the cell with these limbs.
     #[inline]
     pub fn find(&self, key: &[u32]) -> Option<usize> {
-        let mut rows = 0..self.cells;
-        for (at, &limb) in key.iter().enumerate() {
-            let column = self.column(at);
-            if column.limb_bounds() != (limb, limb) {
-                rows.start = crate::search::partition_point(rows.clone(), |row| column.limb(row) < limb);
-                rows.end = crate::search::partition_point(rows.clone(), |row| column.limb(row) <= limb);
+        let mut varying: SmallVec<[(Plane<'_>, u32); 8]> = SmallVec::new();
+        for (at, &limb) in key.iter().enumerate().rev() {
+            let (plane, distance) = self.column(at).sought(limb)?;
+            if plane.bits > 0 {
+                varying.push((plane, distance));
             }
         }
-        rows.next()
+        let varying = &varying[..];
+        vectorised(
+            #[inline(always)]
+            || {
+                let pairs =
+                    |row: usize| varying.iter().map(move |&(plane, distance)| (plane.get(row), distance));
+                let row = partition_point(
+                    0..self.cells - 1,
+                    #[inline(always)]
+                    |row| is_below(pairs(row)),
+                );
+                pairs(row).all(|(found, sought)| found == sought).then_some(row)
+            },
+        )
     }
 
     #[inline(always)]

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::Reader;
 use super::reader::loaded;
+use super::{Cache, Reader};
 use crate::codec::{KeyLayout, Page, Shard, rowkey};
 use crate::error::Result;
 use crate::model::Datum;
-use crate::search::partition_point;
+use crate::speed::partition_point;
 
 pub(super) struct CuboidState {
     pub layout: KeyLayout,
@@ -45,10 +45,48 @@ pub(super) struct PageIndex {
     limbs: usize,
     pages: usize,
     keys: Vec<u32>,
+    /// Per limb, its least value and the bits that it takes in a word.
+    digits: Vec<(u32, u32)>,
+    /// As much of the start of each key as fits a word, which is quicker to compare.
+    words: Vec<u64>,
     first_cache_key: u64,
 }
 
 impl PageIndex {
+    fn new(shard: Shard, limbs: usize, keys: Vec<u32>, cache: &Cache) -> Self {
+        let (pages, mut room) = (keys.len() / limbs, u64::BITS);
+        let digit = |limb: usize| {
+            let column = keys.iter().skip(limb).step_by(limbs);
+            let (least, greatest) = (*column.clone().min()?, *column.max()?);
+            let bits = u32::BITS - (greatest - least).leading_zeros();
+            room = room.checked_sub(bits)?;
+            Some((least, bits))
+        };
+        let digits = (0..limbs).map_while(digit).collect();
+        let index = Self {
+            shard,
+            limbs,
+            pages,
+            keys,
+            digits,
+            words: Vec::new(),
+            first_cache_key: cache.reserve(pages),
+        };
+        Self { words: (0..pages).map(|page| index.word(index.key(page))).collect(), ..index }
+    }
+
+    /// No key that is at least `key` has a smaller word.
+    #[inline]
+    fn word(&self, key: &[u32]) -> u64 {
+        let (mut word, mut within) = (0, true);
+        for (&limb, &(least, bits)) in key.iter().zip(&self.digits) {
+            let (distance, most) = (u64::from(limb.saturating_sub(least)), (1 << bits) - 1);
+            word = word << bits | if within { distance.min(most) } else { 0 };
+            within &= limb >= least && distance <= most;
+        }
+        word
+    }
+
     pub fn key(&self, page: usize) -> &[u32] {
         &self.keys[page * self.limbs..][..self.limbs]
     }
@@ -56,10 +94,14 @@ impl PageIndex {
     /// The first page, from `from` on, that can hold `target` or a greater key.
     #[inline]
     pub fn seek(&self, from: usize, target: &[u32]) -> Option<usize> {
-        let page = match from {
-            1.. if from < self.pages && self.key(from) >= target => from,
-            _ => partition_point(from..self.pages, |page| self.key(page) < target),
+        let word = self.word(target);
+        let mut page = match self.words.get(from) {
+            Some(&next) if next >= word => from,
+            _ => from + self.words[from..].partition_point(|&last| last < word),
         };
+        if page < self.pages && self.key(page) < target {
+            page = partition_point(page + 1..self.pages, |page| self.key(page) < target);
+        }
         (page < self.pages).then_some(page)
     }
 }
@@ -82,14 +124,7 @@ impl<'a> Cuboid<'a> {
         let load = || {
             let (layout, mut keys) = (&self.state.layout, Vec::new());
             layout.read_limbs(&self.reader.segment()?.get(&layout.index_key(shard))?, &mut keys)?;
-            let pages = keys.len() / layout.limbs();
-            Ok(PageIndex {
-                shard,
-                limbs: layout.limbs(),
-                pages,
-                keys,
-                first_cache_key: self.reader.cache.reserve(pages),
-            })
+            Ok(PageIndex::new(shard, layout.limbs(), keys, &self.reader.cache))
         };
         self.state.indexes.get(usize::from(shard.0)).map(|index| loaded(index, load)).transpose()
     }

@@ -6,6 +6,7 @@ mod cache;
 mod cuboid;
 mod dimension;
 mod filter;
+mod gather;
 mod page_filter;
 mod point;
 mod predicate;

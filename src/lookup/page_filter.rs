@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Filter;
 use super::cuboid::Cuboid;
 use crate::codec::{CodeSet, Page, Rows};
-use crate::search::partition_point;
+use crate::speed::partition_point;
 
 /// The widest spread of codes for which a set is kept as one flag per code.
 const MOST_FLAGS: u32 = 1 << 16;

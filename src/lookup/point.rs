@@ -13,7 +13,7 @@ use crate::model::{CuboidId, Value};
 pub struct Point {
     dimensions: Vec<usize>,
     measures: Vec<Measure>,
-    states: Vec<usize>,
+
     cuboid: usize,
     /// Where each dimension's code goes in a rowkey, if the cuboid has no other columns.
     places: Option<Vec<usize>>,
@@ -36,7 +36,7 @@ impl Point {
             dimensions.iter().filter_map(place).map(|(_, limbs)| limbs.start).collect()
         });
         let cuboid = stored.unwrap_or_else(|| reader.route(id, one_value));
-        Self { states: Measure::states_of(&measures), dimensions, measures, cuboid, places }
+        Self { dimensions, measures, cuboid, places }
     }
 
     pub fn dimensions(&self) -> &[usize] {
@@ -86,9 +86,9 @@ impl Point {
         for (&dimension, select) in self.dimensions.iter().zip(selects) {
             filter.select(reader, dimension, select)?;
         }
-        let answer =
-            reader.scan_cuboid(self.cuboid, Request { by: &[], states: &self.states, filter: &filter })?;
-        Ok((answer.cells.len > 0).then(|| self.finish(|state| answer.lane(state).get(0))))
+        let answer = reader
+            .scan_cuboid(self.cuboid, Request { by: &[], measures: &self.measures, filter: &filter })?;
+        Ok(answer.matched.then(|| self.finish(|state| answer.lane(state).get(0))))
     }
 
     #[inline]

@@ -3,7 +3,9 @@
 use datafusion::arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
-use super::{EMPTY, Lane, Moments};
+use smallvec::SmallVec;
+
+use super::{EMPTY, Lane, Moments, Sums};
 use crate::error::{Error, Place, Result};
 use crate::model::{ColumnType, Datum, name, order_of, to_array};
 
@@ -127,14 +129,26 @@ impl Function {
 }
 
 impl Measure {
-    /// The states that finishing these measures may ask for, each once.
-    pub fn states_of(measures: &[Self]) -> Vec<usize> {
-        let counts =
-            measures.iter().filter_map(|measure| measure.nulls).flat_map(|nulls| [State::ROWS, nulls]);
-        let mut states: Vec<usize> = measures.iter().map(|measure| measure.state).chain(counts).collect();
+    /// The states that finishing these measures may ask for, each once. Unless `zero_sums`, those
+    /// that only tell a sum of zero from a sum of nothing are left out.
+    pub fn states_of(measures: &[Self], zero_sums: bool) -> SmallVec<[usize; 8]> {
+        let counted = measures.iter().filter(|measure| zero_sums || measure.function != Function::Sum);
+        let counts = counted.filter_map(|measure| measure.nulls).flat_map(|nulls| [State::ROWS, nulls]);
+        let mut states: SmallVec<_> = measures.iter().map(|measure| measure.state).chain(counts).collect();
         states.sort_unstable();
         states.dedup();
         states
+    }
+
+    /// Whether this is a sum, and is zero in any cell of its lane.
+    pub fn has_zero_sum(&self, lane: &Lane) -> bool {
+        self.function == Function::Sum
+            && match lane {
+                Lane::Sums(Sums::Narrow { values, .. }) => values.contains(&0),
+                Lane::Sums(Sums::Wide(values)) => values.contains(&0),
+                Lane::FloatSums(values) => values.contains(&0.0),
+                _ => false,
+            }
     }
 
     /// The measure's value, given a way to read each of a cell's states. `None` is NULL.

@@ -5,48 +5,12 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, Decimal64Type, Int64Type};
 
-use super::{Moments, StateKind, StateValue, Sums};
+use super::{Moments, StateKind, StateValue, Sums, Targets};
 use crate::error::Result;
 use crate::model::{ColumnType, Datum, float_of, for_each_datum};
 
 /// The extreme of no values. No datum is this small.
 pub const EMPTY: i128 = i128::MIN;
-
-/// Where each of a run of states is to be merged.
-#[derive(Clone, Copy, Debug)]
-pub enum Targets<'a> {
-    One { slot: usize, count: usize },
-    Each(&'a [u32]),
-}
-
-impl Targets<'_> {
-    pub fn len(self) -> usize {
-        match self {
-            Self::One { count, .. } => count,
-            Self::Each(slots) => slots.len(),
-        }
-    }
-
-    pub(super) fn slot(self, at: usize) -> usize {
-        match self {
-            Self::One { slot, .. } => slot,
-            Self::Each(slots) => slots[at] as usize,
-        }
-    }
-
-    #[inline]
-    pub(super) fn merge<T, V>(self, totals: &mut [T], values: &[V], merge: impl Fn(&mut T, &V)) {
-        match self {
-            Self::One { slot, .. } => {
-                let total = &mut totals[slot];
-                values.iter().for_each(|value| merge(total, value));
-            }
-            Self::Each(slots) => {
-                slots.iter().zip(values).for_each(|(&slot, value)| merge(&mut totals[slot as usize], value));
-            }
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub enum Lane {

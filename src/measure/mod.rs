@@ -7,8 +7,10 @@ mod aggregate;
 mod lane;
 mod moments;
 mod sums;
+mod targets;
 
 pub use aggregate::{Function, Measure, State, StateKind, StateValue};
-pub use lane::{EMPTY, Lane, Targets};
+pub use lane::{EMPTY, Lane};
 pub use moments::Moments;
 pub use sums::Sums;
+pub use targets::Targets;

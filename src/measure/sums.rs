@@ -2,6 +2,9 @@
 
 use super::Targets;
 use crate::error::{Error, Result};
+use crate::speed::vectorised;
+
+const LONG_RUN: u32 = 128;
 
 /// A column of exact sums.
 #[derive(Clone, Debug)]
@@ -80,28 +83,31 @@ impl Sums {
                 targets.merge(totals, values, |total, value| *total += value);
                 Ok(())
             }
-            (Self::Wide(totals), _) => add_checked(totals, targets, |at| other.get(at)),
+            (Self::Wide(totals), Self::Narrow { values, .. }) => {
+                add_checked(totals, values, targets, i128::from)
+            }
+            (Self::Wide(totals), Self::Wide(values)) => add_checked(totals, values, targets, i128::from),
             (Self::Narrow { .. }, Self::Wide(_)) => unreachable!("reserve has widened the totals"),
         }
     }
 
-    /// Adds `base + offset` for each offset, as they come out of a page. No offset exceeds `span`.
+    /// Adds `base + offset` for each offset, as they come out of a page, and spoils them. No offset
+    /// exceeds `span`.
     pub fn absorb_offsets(
         &mut self,
         base: i128,
         span: u32,
-        offsets: &[u32],
+        offsets: &mut [u32],
         targets: Targets<'_>,
     ) -> Result<()> {
         let magnitude = base.unsigned_abs().saturating_add(span.into());
         self.reserve(magnitude.saturating_mul(offsets.len() as u128));
         match (self, targets) {
             (Self::Wide(totals), _) => {
-                return add_checked(totals, targets, |at| base + i128::from(offsets[at]));
+                return add_checked(totals, offsets, targets, |offset| base + i128::from(offset));
             }
-            (Self::Narrow { values, .. }, Targets::One { slot, count }) => {
-                values[slot] +=
-                    base as i64 * count as i64 + offsets.iter().map(|&o| i64::from(o)).sum::<i64>();
+            (Self::Narrow { values, .. }, Targets::Runs(runs)) => {
+                add_runs(values, base as i64, span, offsets, runs)
             }
             (Self::Narrow { values, .. }, Targets::Each(_)) => {
                 targets.merge(values, offsets, |total, &offset| *total += base as i64 + i64::from(offset));
@@ -123,12 +129,46 @@ impl Sums {
     }
 }
 
-fn add_checked(totals: &mut [i128], targets: Targets<'_>, value: impl Fn(usize) -> i128) -> Result<()> {
-    for at in 0..targets.len() {
-        let total = &mut totals[targets.slot(at)];
-        *total = total
-            .checked_add(value(at))
-            .ok_or_else(|| Error::data("overflow: a sum has more than 38 digits"))?;
+fn add_runs(totals: &mut [i64], base: i64, span: u32, offsets: &mut [u32], runs: &[(u32, u32)]) {
+    let starts = [0].into_iter().chain(runs.iter().map(|&(_, end)| end));
+    let longest = runs.iter().zip(starts.clone()).map(|(&(_, end), start)| end - start).max().unwrap_or(0);
+    // A loop per short run would be mispredicted at each end. Running totals need one loop, and
+    // may wrap so long as no run's own total does.
+    let running = longest < LONG_RUN && span.checked_mul(longest).is_some();
+    if running {
+        offsets.iter_mut().fold(0_u32, |total, offset| {
+            *offset = total.wrapping_add(*offset);
+            *offset
+        });
     }
-    Ok(())
+    vectorised(
+        #[inline(always)]
+        || {
+            for (&(slot, end), start) in runs.iter().zip(starts) {
+                let before = |row: u32| row.checked_sub(1).map_or(0, |last| offsets[last as usize]);
+                let sum = match running {
+                    true => before(end).wrapping_sub(before(start)).into(),
+                    false => offsets[start as usize..end as usize]
+                        .iter()
+                        .map(|&offset| i64::from(offset))
+                        .sum::<i64>(),
+                };
+                totals[slot as usize] += base * i64::from(end - start) + sum;
+            }
+        },
+    );
+}
+
+fn add_checked<V: Copy>(
+    totals: &mut [i128],
+    values: &[V],
+    targets: Targets<'_>,
+    widen: impl Fn(V) -> i128,
+) -> Result<()> {
+    let mut overflowed = false;
+    targets.merge(totals, values, |total, &value| {
+        let (sum, overflow) = total.overflowing_add(widen(value));
+        (*total, overflowed) = (sum, overflowed | overflow);
+    });
+    if overflowed { Err(Error::data("overflow: a sum has more than 38 digits")) } else { Ok(()) }
 }

@@ -74,7 +74,7 @@ impl Values {
 
     /// How many values, from the first, meet a test that holds for a leading run.
     pub fn partition_point(&self, leads: impl Fn(Datum<'_>) -> bool) -> usize {
-        crate::search::partition_point(0..self.len(), |at| leads(self.get(at)))
+        crate::speed::partition_point(0..self.len(), |at| leads(self.get(at)))
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -1,7 +1,7 @@
 //! A path, a folder or a glob to its files, with their partition values and fingerprints.
 
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -105,7 +105,7 @@ fn partition(folder: &str) -> Option<(String, Option<String>)> {
 }
 
 impl SourceFile {
-    /// Its format, by its name, or by its first bytes where Hive has left it without a suffix.
+    /// Its format, by its name, or by its last bytes where Hive has left it without a suffix.
     pub fn format(&self) -> Result<Format> {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         Ok(
@@ -122,13 +122,11 @@ impl SourceFile {
                     return Err(Error::data("this is a spreadsheet; save it as CSV")).at(&self.path);
                 }
                 _ => {
-                    let mut start = Vec::new();
-                    fs::File::open(&self.path)
-                        .and_then(|file| file.take(4).read_to_end(&mut start))
-                        .at(&self.path)?;
-                    match &start[..] {
-                        b"PAR1" => Format::Parquet,
-                        [b'O', b'R', b'C', next] if !next.is_ascii_graphic() => Format::Orc,
+                    let mut end = [0; 4];
+                    let mut file = fs::File::open(&self.path).at(&self.path)?;
+                    match file.seek(SeekFrom::End(-4)).and_then(|_| file.read_exact(&mut end)).map(|()| end) {
+                        Ok([b'P', b'A', b'R', b'1']) => Format::Parquet,
+                        Ok([b'O', b'R', b'C', length]) if !b"\r\n".contains(&length) => Format::Orc,
                         _ => Format::Csv,
                     }
                 }

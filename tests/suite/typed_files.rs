@@ -76,5 +76,5 @@ fn no_digit_is_lost() {
         read(&[large.clone(), parquet(Arc::new(StringArray::from(vec!["1"])))], ""),
         &["part-1", "string", "`types`"],
     );
-    refused(read(&[large[..large.len() - 3].to_vec()], ""), &["part-0", "Parquet"]);
+    refused(read(&[large[..large.len() - 3].to_vec()], "format = 'parquet'"), &["part-0", "Parquet"]);
 }
