@@ -19,13 +19,6 @@ pub fn partition_point(range: Range<usize>, mut leads: impl FnMut(usize) -> bool
     base + usize::from(leads(base))
 }
 
-/// Whether one key is below another, given their pairs of limbs from the last to the first. It has
-/// no branches either.
-#[inline(always)]
-pub fn is_below(limbs: impl Iterator<Item = (u32, u32)>) -> bool {
-    limbs.fold(false, |below, (ours, theirs)| u64::from(ours) < u64::from(theirs) + u64::from(below))
-}
-
 /// Runs `work` compiled for AVX2, where the processor has it. `work` must be `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
@@ -39,4 +32,42 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
         return unsafe { with_avx2(work) };
     }
     work()
+}
+
+/// The bits that a number takes.
+#[inline]
+pub fn bits_of(number: u64) -> u32 {
+    u64::BITS - number.leading_zeros()
+}
+
+/// How many runs of equal values there are, of which there is at least one.
+pub fn run_count(values: &[u32]) -> usize {
+    let pairs = values.iter().zip(&values[1..]);
+    1 + vectorised(
+        #[inline(always)]
+        || pairs.map(|(a, b)| u32::from(a != b)).sum::<u32>(),
+    ) as usize
+}
+
+/// Calls `each` with the value and the end of each run, of which there is at least one.
+#[inline]
+pub fn run_ends(values: &[u32], mut each: impl FnMut(u32, u32)) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for ((chunk, next), start) in values.chunks(32).zip(values[1..].chunks(32)).zip((1..).step_by(32))
+            {
+                let mut ends = chunk
+                    .iter()
+                    .zip(next)
+                    .enumerate()
+                    .fold(0_u32, |ends, (at, (a, b))| ends | u32::from(a != b) << at);
+                while ends != 0 {
+                    each(chunk[ends.trailing_zeros() as usize], start + ends.trailing_zeros());
+                    ends &= ends - 1;
+                }
+            }
+        },
+    );
+    each(values[values.len() - 1], values.len() as u32);
 }

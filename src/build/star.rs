@@ -13,7 +13,7 @@ use crate::error::{Error, Place, Result};
 use crate::expr::{Bound, Scope, parse};
 use crate::measure::{Function, Measure, State, StateKind};
 use crate::model::{ColumnType, Definition, Design, Dimension, Encoding, JoinType, name};
-use crate::source::{Doubt, SourceTable};
+use crate::source::{Doubt, SourceTable, Weight};
 use crate::store::StoredDimension;
 
 /// The fact table's position among a star's tables. Join n's table is at n + 1.
@@ -119,7 +119,8 @@ impl Star {
             DataType::Null => ColumnType::Integer,
             ref other => ColumnType::of(other)?,
         };
-        if let (Some(doubt), ColumnType::Text) = (doubt_about(&self.tables, &bound), &argument_type) {
+        let least = if function.plan(&argument_type).is_ok() { Weight::Mixed } else { Weight::Note };
+        if let (Some(doubt), ColumnType::Text) = (doubt_about(&self.tables, &bound, least), &argument_type) {
             return Err(Error::data(&doubt.message));
         }
         let (kind, result) = function.plan(&argument_type)?;
@@ -164,15 +165,22 @@ impl Star {
 
     /// Adds to an expression's failure what is doubtful about its columns, which is the likely cause.
     pub fn explain<T>(&self, bound: &Bound, result: Result<T>) -> Result<T> {
-        match (result, doubt_about(&self.tables, bound)) {
+        match (result, doubt_about(&self.tables, bound, Weight::Mixed)) {
             (Err(error), Some(doubt)) => Err(Error::data(format!("{error}; {}", doubt.message))),
             (result, _) => result,
         }
     }
 }
 
-fn doubt_about<'a>(tables: &'a [(String, Arc<SourceTable>)], bound: &Bound) -> Option<&'a Doubt> {
-    bound.columns.iter().find_map(|column| tables[column.table].1.doubt(column.column))
+fn doubt_about<'a>(
+    tables: &'a [(String, Arc<SourceTable>)],
+    bound: &Bound,
+    least: Weight,
+) -> Option<&'a Doubt> {
+    bound
+        .columns
+        .iter()
+        .find_map(|column| tables[column.table].1.doubt(column.column).filter(|doubt| doubt.weight >= least))
 }
 
 fn open_tables(definition: &Definition, options: &BuildOptions) -> Result<Vec<(String, Arc<SourceTable>)>> {
@@ -231,9 +239,11 @@ impl Binder<'_> {
             .mentions(&sql)
             .into_iter()
             .filter_map(|column| self.tables[column.table].1.doubt(column.column));
-        match (doubts.max_by_key(|doubt| doubt.fatal), self.scope.bind_stored(sql)) {
-            (Some(doubt), _) if doubt.fatal => Err(Error::data(&doubt.message)),
-            (Some(doubt), Err(error)) => Err(Error::data(format!("{}; {error}", doubt.message))),
+        match (doubts.max_by_key(|doubt| doubt.weight), self.scope.bind_stored(sql)) {
+            (Some(doubt), _) if doubt.weight == Weight::Fatal => Err(Error::data(&doubt.message)),
+            (Some(doubt), Err(error)) if doubt.weight == Weight::Mixed => {
+                Err(Error::data(format!("{}; {error}", doubt.message)))
+            }
             (_, bound) => bound,
         }
     }
@@ -264,8 +274,9 @@ impl Binder<'_> {
             .into_iter()
             .map(|part| self.scope.compile(part.clone()))
             .collect::<Result<_>>()?;
-        let early =
-            |part: &Bound| part.only_table() == Some(FACT) && doubt_about(self.tables, part).is_none();
+        let early = |part: &Bound| {
+            part.only_table() == Some(FACT) && doubt_about(self.tables, part, Weight::Mixed).is_none()
+        };
         let (on_facts, rest): (Vec<_>, _) = parts.into_iter().partition(early);
         Ok((
             conjunction(on_facts.into_iter().map(|part| part.expr))
@@ -290,7 +301,7 @@ impl Binder<'_> {
         };
         let encoding = encoding.unwrap_or_else(|| Encoding::default_for(&kind));
         if !encoding.suits(&kind) {
-            let advice = doubt_about(self.tables, &bound)
+            let advice = doubt_about(self.tables, &bound, Weight::Note)
                 .map_or("use dict, or give its column a type under `types`", |doubt| &doubt.message);
             return Err(Error::invalid(format!(
                 "it is a {kind}, which the encoding {encoding} cannot hold; {advice}"

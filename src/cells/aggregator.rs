@@ -9,10 +9,10 @@ use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use super::Cells;
-use super::grouping::bits_of;
+
 use crate::error::Result;
 use crate::measure::{Lane, StateKind, Targets};
-use crate::speed::vectorised;
+use crate::speed::{bits_of, run_count, run_ends, vectorised};
 
 /// The most keys in a hash table, and the most slots in a direct one.
 const TABLE_KEYS: usize = 1 << 17;
@@ -202,29 +202,11 @@ impl Aggregator {
 /// The slots as runs, if they come in long ones. Adding to one slot again and again would wait on
 /// each addition in turn.
 fn targets<'a>(slots: &'a [u32], runs: &'a mut Vec<(u32, u32)>) -> Targets<'a> {
-    let Some(&last) = slots.last() else { return Targets::Each(slots) };
-    vectorised(
-        #[inline(always)]
-        || {
-            let changes = slots.iter().zip(&slots[1..]).map(|(a, b)| u32::from(a != b)).sum::<u32>();
-            if changes as usize * SHORTEST_MEAN_RUN > slots.len() {
-                return Targets::Each(slots);
-            }
-            for ((chunk, next), start) in slots.chunks(32).zip(slots[1..].chunks(32)).zip((1..).step_by(32)) {
-                let mut ends = chunk
-                    .iter()
-                    .zip(next)
-                    .enumerate()
-                    .fold(0_u32, |ends, (at, (a, b))| ends | u32::from(a != b) << at);
-                while ends != 0 {
-                    runs.push((chunk[ends.trailing_zeros() as usize], start + ends.trailing_zeros()));
-                    ends &= ends - 1;
-                }
-            }
-            runs.push((last, slots.len() as u32));
-            Targets::Runs(runs)
-        },
-    )
+    if slots.is_empty() || run_count(slots) * SHORTEST_MEAN_RUN > slots.len() {
+        return Targets::Each(slots);
+    }
+    run_ends(slots, |slot, end| runs.push((slot, end)));
+    Targets::Runs(runs)
 }
 
 impl Hashed {

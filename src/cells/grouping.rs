@@ -5,6 +5,8 @@
 
 use rayon::prelude::*;
 
+use crate::speed::bits_of;
+
 /// Fewer words than this are sorted in one piece, on one thread.
 const PARTITIONED_FROM: usize = 1 << 16;
 const PARTITION_BITS: u32 = 10;
@@ -88,10 +90,6 @@ impl Grouping {
         rows.truncate(count as usize);
         Self { groups, rows }
     }
-}
-
-pub fn bits_of(number: u64) -> u32 {
-    u64::BITS - number.leading_zeros()
 }
 
 /// How many low bits tell a column's codes apart.

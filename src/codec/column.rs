@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::packing::{self, Plane};
+use super::runs::Runs;
 use crate::measure::EMPTY;
 use crate::speed::vectorised;
 
@@ -29,6 +30,8 @@ pub enum Header {
     },
     Empty,
     Bytes(u32),
+    /// Not a column: it says how the one plane of the column before it is stored.
+    Runs(Runs),
 }
 
 impl Header {
@@ -48,7 +51,7 @@ impl Header {
             Self::Packed { base, span } => (base, span, false),
             Self::Holed { base, span } => (base, span, true),
             Self::Empty => (0, 0, true),
-            Self::Bytes(_) => (0, 0, false),
+            Self::Bytes(_) | Self::Runs(_) => (0, 0, false),
         }
     }
 }
@@ -82,7 +85,11 @@ impl ColumnWriter {
                 #[inline(always)]
                 || self.plane.iter_mut().zip(distances).for_each(|(slot, distance)| *slot = distance),
             );
-            packing::pack(&self.plane, bits.min(32), &mut self.body);
+            let only_plane = self.headers.last().is_some_and(|header| bits_of(header.parts().1) <= 32);
+            match only_plane.then(|| Runs::pack(&self.plane, bits, &mut self.body)).flatten() {
+                Some(runs) => self.headers.push(Header::Runs(runs)),
+                None => packing::pack(&self.plane, bits.min(32), &mut self.body),
+            }
         }
     }
 
@@ -181,17 +188,26 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// The slot of a column that starts at `*start`, which moves to its end.
-    pub fn new(header: Header, count: usize, start: &mut usize) -> Option<Self> {
+    /// Moves a column from the start of `stored` to the end of `body`.
+    pub fn load(
+        header: Header,
+        runs: Option<Runs>,
+        count: usize,
+        stored: &mut &[u8],
+        body: &mut Vec<u8>,
+    ) -> Option<Self> {
         let (base, span, holed) = header.parts();
         base.checked_add_unsigned(span)?;
-        let (bits, at) = (bits_of(span), u32::try_from(*start).ok()?);
+        let (bits, start) = (bits_of(span), u32::try_from(body.len()).ok()?);
         let (span, len) = match header {
             Header::Bytes(len) => (len, len as usize),
             _ => (span.try_into().unwrap_or(u32::MAX), packing::packed_len(count, bits)),
         };
-        *start += len;
-        Some(Self { base, start: at, span, bits, holed })
+        match runs {
+            Some(runs) => runs.expand(stored, bits, count, body)?,
+            None => body.extend_from_slice(stored.split_off(..len)?),
+        }
+        Some(Self { base, start, span, bits, holed })
     }
 }
 

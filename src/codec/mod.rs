@@ -8,15 +8,18 @@ mod code;
 mod coder;
 mod column;
 pub mod dictionary;
+mod key_words;
 mod packing;
 mod page;
 pub mod record;
 pub mod rowkey;
+mod runs;
 mod value_set;
 
 pub use code::{Code, CodeSet};
 pub use coder::Coder;
 pub use column::Rows;
+pub use key_words::KeyWords;
 pub use page::{Page, PageWriter, StateColumn};
 pub use rowkey::{KeyLayout, Shard};
 pub use value_set::ValueSet;

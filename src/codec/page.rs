@@ -1,16 +1,21 @@
 //! A run of neighbouring cells as one RocksDB value: the rowkeys' limbs, then the states.
 
+use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
 use super::column::{Column, ColumnWriter, Header, Rows, Slot};
 use super::packing::{self, Plane};
-use super::record;
+use super::{KeyWords, record};
 use crate::error::{Error, Result};
 use crate::measure::{Lane, Moments, State, StateKind, StateValue, Sums, Targets};
 use crate::model::{Datum, Values};
-use crate::speed::{is_below, partition_point, vectorised};
+use crate::speed::{partition_point, vectorised};
+
+/// A page that is searched keeps the last key of every so many rows.
+const SAMPLE_ROWS: usize = 8;
 
 /// Where a state lies among a page's state columns.
 #[derive(Clone, Copy, Debug)]
@@ -101,6 +106,7 @@ pub struct Page {
     limbs: usize,
     slots: Box<[Slot]>,
     body: Box<[u8]>,
+    samples: OnceLock<KeyWords>,
 }
 
 impl Page {
@@ -111,13 +117,19 @@ impl Page {
     }
 
     fn parse(bytes: &[u8], key: &[u32]) -> Option<Self> {
-        let ((cells, headers), packed) = record::read::<(u32, Vec<Header>)>(bytes)?;
-        let (cells, mut end) = (cells as usize, 0);
+        let ((cells, headers), mut stored) = record::read::<(u32, Vec<Header>)>(bytes)?;
+        let (cells, mut body, mut slots) =
+            (cells as usize, Vec::with_capacity(stored.len() * 3 / 2), Vec::new());
         let implied = key.iter().filter(|_| cells == 1).map(|&limb| Header::Constant(limb.into()));
-        let slots =
-            implied.chain(headers).map(|header| Slot::new(header, cells, &mut end)).collect::<Option<_>>()?;
-        let body = [packed, &[0; packing::SLACK]].concat().into();
-        (end == packed.len()).then_some(Self { cells, limbs: key.len(), slots, body })
+        let mut headers = implied.chain(headers).peekable();
+        while let Some(header) = headers.next() {
+            let runs =
+                headers.next_if_map(|next| if let Header::Runs(runs) = next { Ok(runs) } else { Err(next) });
+            slots.push(Slot::load(header, runs, cells, &mut stored, &mut body)?);
+        }
+        body.extend([0; packing::SLACK]);
+        let (slots, body, samples) = (slots.into(), body.into(), OnceLock::new());
+        (stored.is_empty() && cells > 0).then_some(Self { cells, limbs: key.len(), slots, body, samples })
     }
 
     /// Reads a page of dictionary values.
@@ -140,7 +152,10 @@ impl Page {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.slots) + self.body.len()
+        size_of::<Self>()
+            + size_of_val(&*self.slots)
+            + self.body.len()
+            + self.cells / SAMPLE_ROWS * size_of::<u64>()
     }
 
     /// The column of the rowkey's `at`-th limb.
@@ -152,25 +167,35 @@ impl Page {
     /// The row of the cell with these limbs.
     #[inline]
     pub fn find(&self, key: &[u32]) -> Option<usize> {
-        let mut varying: SmallVec<[(Plane<'_>, u32); 8]> = SmallVec::new();
-        for (at, &limb) in key.iter().enumerate().rev() {
-            let (plane, distance) = self.column(at).sought(limb)?;
-            if plane.bits > 0 {
-                varying.push((plane, distance));
-            }
-        }
-        let varying = &varying[..];
+        let samples = self.samples.get_or_init(|| {
+            let rows = (SAMPLE_ROWS - 1..self.cells).step_by(SAMPLE_ROWS);
+            let keys = rows.flat_map(|row| (0..self.limbs).map(move |limb| self.column(limb).limb(row)));
+            KeyWords::new(&Vec::from_iter(keys), self.limbs)
+        });
         vectorised(
             #[inline(always)]
             || {
-                let pairs =
-                    |row: usize| varying.iter().map(move |&(plane, distance)| (plane.get(row), distance));
-                let row = partition_point(
-                    0..self.cells - 1,
-                    #[inline(always)]
-                    |row| is_below(pairs(row)),
-                );
-                pairs(row).all(|(found, sought)| found == sought).then_some(row)
+                let start = samples.skip(0, key) * SAMPLE_ROWS;
+                let mut varying: SmallVec<[(Plane<'_>, u32); 8]> = SmallVec::new();
+                for (at, &limb) in key.iter().enumerate().rev() {
+                    let (plane, distance) = self.column(at).sought(limb)?;
+                    if plane.bits > 0 {
+                        varying.push((plane, distance));
+                    }
+                }
+                for rows in [start..self.cells.min(start + SAMPLE_ROWS), start + SAMPLE_ROWS..self.cells] {
+                    let last = rows.clone().next_back()?;
+                    let row = partition_point(
+                        start..last,
+                        #[inline(always)]
+                        |row| compare(&varying, row).is_lt(),
+                    );
+                    match compare(&varying, row) {
+                        Ordering::Less => {}
+                        order => return order.is_eq().then_some(row),
+                    }
+                }
+                None
             },
         )
     }
@@ -227,4 +252,16 @@ impl Page {
         };
         lane.absorb(&read, targets)
     }
+}
+
+/// Compares a row's distances with those sought, which are given from the last limb to the first.
+/// It has no branch on the data, which for random keys would be a coin toss.
+#[inline(always)]
+fn compare(sought: &[(Plane<'_>, u32)], row: usize) -> Ordering {
+    let mut difference = 0;
+    for &(plane, distance) in sought {
+        let here = i64::from(plane.get(row)) - i64::from(distance);
+        difference = std::hint::select_unpredictable(here == 0, difference, here);
+    }
+    difference.cmp(&0)
 }

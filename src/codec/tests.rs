@@ -136,7 +136,9 @@ fn pages_round_trip_at_every_width_and_length() {
     for (bits, cells) in (0..127).flat_map(|bits| [1, 2, 127, 128, 129, 300].map(|cells| (bits, cells))) {
         let mut number = |bits: u32| if random.u8(..9) == 0 { 0 } else { 1000 + random.i128(0..1 << bits) };
         let limbs: Vec<u32> = (0..cells).map(|_| number(bits % 33) as u32).collect();
-        let sums: Vec<i64> = (0..cells).map(|_| number(bits % 65) as i64).collect();
+        let run = if bits % 3 == 0 { 40 } else { 1 };
+        let sums: Vec<i64> =
+            (0..cells).flat_map(|_| vec![number(bits % 65) as i64; run]).take(cells).collect();
         let extremes: Vec<i128> =
             (0..cells).map(|_| number(bits)).map(|n| if n == 0 { EMPTY } else { -n }).collect();
         let lanes =
@@ -208,6 +210,8 @@ fn the_bytes_are_as_documented() {
         hex(&page_of(&[1, 2, 4], &[Lane::ones(3), Lane::Sums(Sums::of(vec![10, -5, 0]))])),
         "0303010203000201090f340f05"
     );
+    let runs: Vec<u32> = (0..100).map(|row| if row < 70 { 1 } else { 4 }).collect();
+    assert_eq!(hex(&page_of(&runs, &[])), "64020102030502070cc50e");
     let block: Vec<u32> = (0..128).map(|row| u32::from(row % 4 == 1 || row == 4)).collect();
     assert_eq!(hex(&page_of(&block, &[])), "800101000102000000ffffffff0000000000000000");
 }

@@ -16,7 +16,7 @@ pub struct ValueSet {
     hasher: RandomState,
 }
 
-#[inline]
+#[inline(always)]
 fn hash(state: &RandomState, datum: Datum<'_>) -> u64 {
     let mut hasher = state.build_hasher();
     match datum {
@@ -46,7 +46,7 @@ impl ValueSet {
         self.values
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, datum: Datum<'_>) -> Option<u32> {
         let found =
             self.positions.find(hash(&self.hasher, datum), |&at| self.values.get(at as usize) == datum);

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::reader::loaded;
 use super::{Cache, Reader};
-use crate::codec::{KeyLayout, Page, Shard, rowkey};
+use crate::codec::{KeyLayout, KeyWords, Page, Shard, rowkey};
 use crate::error::Result;
 use crate::model::Datum;
 use crate::speed::partition_point;
@@ -45,46 +45,14 @@ pub(super) struct PageIndex {
     limbs: usize,
     pages: usize,
     keys: Vec<u32>,
-    /// Per limb, its least value and the bits that it takes in a word.
-    digits: Vec<(u32, u32)>,
-    /// As much of the start of each key as fits a word, which is quicker to compare.
-    words: Vec<u64>,
+    words: KeyWords,
     first_cache_key: u64,
 }
 
 impl PageIndex {
     fn new(shard: Shard, limbs: usize, keys: Vec<u32>, cache: &Cache) -> Self {
-        let (pages, mut room) = (keys.len() / limbs, u64::BITS);
-        let digit = |limb: usize| {
-            let column = keys.iter().skip(limb).step_by(limbs);
-            let (least, greatest) = (*column.clone().min()?, *column.max()?);
-            let bits = u32::BITS - (greatest - least).leading_zeros();
-            room = room.checked_sub(bits)?;
-            Some((least, bits))
-        };
-        let digits = (0..limbs).map_while(digit).collect();
-        let index = Self {
-            shard,
-            limbs,
-            pages,
-            keys,
-            digits,
-            words: Vec::new(),
-            first_cache_key: cache.reserve(pages),
-        };
-        Self { words: (0..pages).map(|page| index.word(index.key(page))).collect(), ..index }
-    }
-
-    /// No key that is at least `key` has a smaller word.
-    #[inline]
-    fn word(&self, key: &[u32]) -> u64 {
-        let (mut word, mut within) = (0, true);
-        for (&limb, &(least, bits)) in key.iter().zip(&self.digits) {
-            let (distance, most) = (u64::from(limb.saturating_sub(least)), (1 << bits) - 1);
-            word = word << bits | if within { distance.min(most) } else { 0 };
-            within &= limb >= least && distance <= most;
-        }
-        word
+        let (pages, words) = (keys.len() / limbs, KeyWords::new(&keys, limbs));
+        Self { shard, limbs, pages, keys, words, first_cache_key: cache.reserve(pages) }
     }
 
     pub fn key(&self, page: usize) -> &[u32] {
@@ -94,11 +62,7 @@ impl PageIndex {
     /// The first page, from `from` on, that can hold `target` or a greater key.
     #[inline]
     pub fn seek(&self, from: usize, target: &[u32]) -> Option<usize> {
-        let word = self.word(target);
-        let mut page = match self.words.get(from) {
-            Some(&next) if next >= word => from,
-            _ => from + self.words[from..].partition_point(|&last| last < word),
-        };
+        let mut page = self.words.skip(from, target);
         if page < self.pages && self.key(page) < target {
             page = partition_point(page + 1..self.pages, |page| self.key(page) < target);
         }

@@ -72,13 +72,16 @@ impl<'a> Dimension<'a> {
     }
 
     /// See `ColumnType::floor`.
-    #[inline]
+    #[inline(always)]
     pub fn datum<'v>(self, value: &'v Value<'_>) -> Result<Option<(Datum<'v>, bool)>> {
-        self.state.kind.floor(value).within(|| &self.reader.schema().dimensions[self.at].name)
+        match self.state.kind.floor(value) {
+            Ok(floor) => Ok(floor),
+            failed => failed.within(|| &self.reader.schema().dimensions[self.at].name),
+        }
     }
 
     /// Writes the code of exactly this datum at the start of `limbs`. False if it has none.
-    #[inline]
+    #[inline(always)]
     pub fn write_code(self, datum: Datum<'_>, limbs: &mut [u32]) -> Result<bool> {
         if let Some(block) = self.state.only_block.get() {
             return Ok(block.find(datum).map(|code| limbs[0] = code).is_some());

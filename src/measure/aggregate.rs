@@ -152,7 +152,7 @@ impl Measure {
     }
 
     /// The measure's value, given a way to read each of a cell's states. `None` is NULL.
-    #[inline]
+    #[inline(always)]
     pub fn finish<'a>(&self, state: impl Fn(usize) -> StateValue<'a>) -> Option<Datum<'a>> {
         let count = || state(State::ROWS).number() - self.nulls.map_or(0, |nulls| state(nulls).number());
         let mean =

@@ -50,7 +50,7 @@ impl Values {
         self.numbers.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, at: usize) -> Datum<'_> {
         let Some(text) = &self.text else { return Datum::Number(self.numbers[at]) };
         let start = at.checked_sub(1).map_or(0, |before| self.numbers[before]);

@@ -102,6 +102,8 @@ pub struct Table {
     pub encoding: Option<String>,
     /// How dates or timestamps are spelled, as in strftime.
     pub date_format: Option<String>,
+    /// Whether a file's last row that is labelled as a total is one, and is left out.
+    pub total_row: Option<bool>,
 }
 
 impl From<&str> for Table {

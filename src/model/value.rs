@@ -43,6 +43,7 @@ pub enum Value<'a> {
 
 impl Value<'_> {
     /// The same value, owning its text.
+    #[inline]
     pub fn into_owned(self) -> Value<'static> {
         match self {
             Self::Null => Value::Null,
@@ -78,7 +79,7 @@ impl Value<'_> {
 }
 
 impl ColumnType {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value<'a>(&self, datum: Datum<'a>) -> Value<'a> {
         let number = match datum {
             Datum::Number(number) => number,
@@ -97,7 +98,7 @@ impl ColumnType {
 
     /// The greatest datum of this type that is not above `value`, and whether the two are equal.
     /// `None` stands for NULL.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn floor<'a>(&self, value: &'a Value<'_>) -> Result<Option<(Datum<'a>, bool)>> {
         let (number, exact) = match (self, value) {
             (_, Value::Null) => return Ok(None),

@@ -13,5 +13,5 @@ mod table;
 mod text;
 
 pub use reading::{Batch, Reading};
-pub use table::{Doubt, SourceTable};
+pub use table::{Doubt, SourceTable, Weight};
 pub use text::read_to_string;

@@ -47,8 +47,17 @@ pub(super) struct Column {
 #[derive(Clone, Debug)]
 pub struct Doubt {
     pub message: String,
-    /// Whether any use of the column is refused, and not just a use as a number or a date.
-    pub fatal: bool,
+    pub weight: Weight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    /// It is plainly text. The message serves one who takes it for a number.
+    Note,
+    /// It is text with numbers or dates in it, so it cannot be summed or ranked.
+    Mixed,
+    /// It cannot be used at all.
+    Fatal,
 }
 
 /// What the files say of one column.
@@ -322,7 +331,7 @@ impl Finding {
         let data_type = self.typed.unwrap_or(DataType::Null);
         parser.kind = ColumnType::of(&data_type).unwrap_or(ColumnType::Text);
         let refusal = self.conflict.or(self.mismatch.filter(|_| self.declared.is_none()));
-        let doubt = refusal.map(|message| Doubt { message, fatal: true }).or(doubt);
+        let doubt = refusal.map(|message| Doubt { message, weight: Weight::Fatal }).or(doubt);
         (Field::new(self.name, data_type, true), Column { parser, doubt })
     }
 }

@@ -10,7 +10,9 @@ const ROWS: &str = "i,big,price,f,at\n7,9000000000000000000,0.10,1e-20,9999-12-3
 fn total(measure: &str) -> Result<String> {
     let sandbox = Sandbox::new();
     sandbox.write("t.csv", ROWS);
-    let cube = sandbox.build(&format!("dimensions = []\ntables.t = 't.csv'\nmeasures.m = \"{measure}\""))?;
+    let cube = sandbox.build(&format!(
+        "dimensions = []\ntables.t = {{ path = 't.csv', types.f = 'double' }}\nmeasures.m = \"{measure}\""
+    ))?;
     Ok(lines(&cube.scan().run()?).concat())
 }
 

@@ -25,6 +25,7 @@ fn spellings_give_the_clean_cube() {
         CLEAN.trim_end().replace(',', "\t"),
         CLEAN.replace(',', "|").replace('\n', "|\n"),
         CLEAN.replace(',', ", "),
+        CLEAN.replace("1234.50", "1.2345E+03"),
         format!("sep=;\n{}", CLEAN.replace(',', ";").replace("1234.50", "1.234,50").replace("2.25", "2,25")),
         format!(
             "Sales, by city\nExported:,2024-05-01,by hand\n\n{}\n,,\n",
@@ -114,7 +115,9 @@ fn text_stays_text() {
 
 #[test]
 fn what_is_unclear_or_wrong_is_named_with_its_place() {
-    let cases: [(String, &str, &[&str]); 12] = [
+    let cases: [(String, &str, &[&str]); 14] = [
+        (format!("{CLEAN}Total:,,1232.25\n\n"), "", &["line 4", "total_row"]),
+        (CLEAN.replace("0\n", "0 CHF\n").replace("5\n", "5 CHF\n"), "", &["line 2", "`1234.50 CHF`"]),
         (CLEAN.replace("-2.25", "12x"), "", &["t.csv, line 3", "`amount`", "12x"]),
         (CLEAN.replace("-2.25", "N/A"), "", &["line 3", "nulls = [\"N/A\"]"]),
         (CLEAN.replace("-2.25", "1.239"), "types.amount = 'decimal(9,2)'", &["line 3", "`amount`", "1.239"]),
@@ -135,6 +138,8 @@ fn what_is_unclear_or_wrong_is_named_with_its_place() {
     for (text, options, words) in cases {
         refused(read("t.csv", text, options), words);
     }
+    assert_eq!(read("t.csv", format!("{CLEAN},TOTAL,1"), "total_row = true").unwrap(), CLEAN_CELLS);
+    assert_eq!(read("t.csv", format!("{CLEAN},TOTAL,1"), "total_row = false").unwrap()[0], "NULL|TOTAL|1.00");
     let options = "decimal = ','\nnulls = ['?']\ndate_format = '%m/%d/%y'";
     assert_eq!(
         read("t.csv", "day;city;amount\n03/04/24;?;1.234\n", options).unwrap(),

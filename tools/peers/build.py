@@ -23,19 +23,14 @@ def store_sales_cube(workspace: Workspace) -> list[Result]:
     definition = tomllib.loads(path.read_text(encoding="utf-8"))
     database, peaks, ours, theirs = workspace.scratch / "cube.duckdb", [], [], []
 
-    def build_ours() -> None:
-        command = workspace.command("build", path, "--threads", str(THREADS))
-        _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
-        if status:
-            sys.exit(f"{' '.join(command)} failed")
-        peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-
     for _ in range(RUNS):
         if (workspace.store / f"{CUBE}.cube").exists():
             workspace.cubekv("drop", CUBE)
         database.unlink(missing_ok=True)
         os.sync()
-        ours.append(seconds(build_ours))
+        took, peak = usage(workspace.command("build", path, "--threads", str(THREADS)))
+        ours.append(took)
+        peaks.append(peak)
         theirs.append(seconds(lambda: build_peer(workspace, definition, database)))
 
     stats = json.loads(workspace.cubekv("stats", CUBE, "--format", "json"))
@@ -50,12 +45,19 @@ def store_sales_cube(workspace: Workspace) -> list[Result]:
     ]
 
 
+def usage(command: list[str]) -> tuple[float, int]:
+    """Seconds and peak bytes. A child of this process would start from this process's own peak."""
+    script = Path(__file__).with_name("usage.py")
+    took, peak = subprocess.run([sys.executable, script, *command], capture_output=True, check=True).stdout.split()
+    return float(took), int(peak)
+
+
 def count(peer: duckdb.DuckDBPyConnection, cuboid: int) -> int:
     return int(peer.execute(f"select count(*) from c{cuboid}").fetchall()[0][0])
 
 
 def build_peer(workspace: Workspace, definition: dict[str, Any], database: Path) -> None:
-    """One table per cuboid, each from its smallest parent, with sums kept in 64 bits."""
+    """One table per cuboid, each from its smallest parent, with the row count that every cell has, in 64 bits."""
     dimensions, measures = definition["dimensions"], definition["measures"]
     base = 2 ** len(dimensions) - 1
     with workspace.duckdb(database) as peer:
@@ -72,6 +74,7 @@ def build_peer(workspace: Workspace, definition: dict[str, Any], database: Path)
                 if parents
                 else f"{definition['fact']} {joins} where {definition['filter']}"
             )
+            sums.append(f"{'sum(row_count)' if parents else 'count(*)'}::bigint as row_count")
             columns = [name for bit, name in enumerate(dimensions) if cuboid >> bit & 1] + sums
             made = peer.execute(f"create table c{cuboid} as select {', '.join(columns)} from {source} group by all")
             cells[cuboid] = made.fetchall()[0][0]

@@ -9,7 +9,7 @@ use super::number::{self, Number, plain_integer};
 use super::time::{self, Order};
 use super::{Parser, TextOptions};
 use crate::model::{ColumnType, Precision};
-use crate::source::Doubt;
+use crate::source::{Doubt, Weight};
 
 const MARKS: [u8; 2] = [b'.', b','];
 /// What programs and people write where a value is missing, in lower case.
@@ -28,8 +28,7 @@ enum Clue {
     Boolean,
     Number,
     Moment,
-    /// A number that only a double holds.
-    Float,
+    Exponent,
     /// A whole number past 64 bits.
     Huge,
     PointOnly,
@@ -115,10 +114,10 @@ impl Evidence {
             MARKS.map(|mark| number::read(text, mark).filter(|number| may_be_number && !number.like_a_code));
         if let Some(number) = readings[0].or(readings[1]) {
             for (mark, reading) in readings.iter().enumerate() {
-                reading.inspect(|reading| widen(mark, reading.whole, reading.scale));
+                reading.map(|reading| reading.size()).inspect(|&(whole, scale)| widen(mark, whole, scale));
             }
             note(Clue::Number, true);
-            note(Clue::Float, number.exponent.is_some());
+            note(Clue::Exponent, number.exponent.is_some());
             note(Clue::Huge, is_huge(&number));
             note(Clue::PointOnly, readings[1].is_none());
             note(Clue::CommaOnly, readings[0].is_none());
@@ -214,25 +213,31 @@ impl Evidence {
             fatal = fatal.or(unclear).or(mixed);
         }
         let stray = [Clue::Text, Clue::Boolean, Clue::Moment, Clue::Huge].into_iter().find_map(seen);
-        let mild = stray.filter(|_| inferred && kind == ColumnType::Text && (self.has(Clue::Number) || self.has(Clue::Moment))).map(|stray| {
+        let mild = stray.filter(|_| inferred && kind == ColumnType::Text).map(|stray| {
             format!("is read as text because of {stray}; mend that value, list it in `nulls`, give the column's type under `types`, {as_text}")
         });
-        let doubt = |fatal: bool| {
-            move |message: String| Doubt { message: format!("column `{column}` {message}"), fatal }
-        };
+        let mixed = self.has(Clue::Number) || self.has(Clue::Moment);
+        let doubt =
+            |weight| move |message: String| Doubt { message: format!("column `{column}` {message}"), weight };
         let parser =
             Parser { kind, mark: MARKS[usize::from(comma)], order, date_format: options.date_format.clone() };
-        (parser, fatal.map(doubt(true)).or(mild.map(doubt(false))))
+        (
+            parser,
+            fatal.map(doubt(Weight::Fatal)).or(mild.map(doubt(if mixed {
+                Weight::Mixed
+            } else {
+                Weight::Note
+            }))),
+        )
     }
 
     fn number_type(&self, comma: bool) -> ColumnType {
         let (whole, scale) = self.digits[usize::from(comma)];
         let fits = whole + scale <= ColumnType::MAX_DIGITS.into();
         match scale {
-            _ if self.has(Clue::Float) => ColumnType::Double,
             0 if !self.has(Clue::Huge) && whole <= 19 => ColumnType::Integer,
             _ if fits => ColumnType::Decimal { precision: (whole + scale).max(18) as u8, scale: scale as i8 },
-            0 => ColumnType::Text,
+            0 if !self.has(Clue::Exponent) => ColumnType::Text,
             _ => ColumnType::Double,
         }
     }
@@ -247,5 +252,5 @@ impl Evidence {
 }
 
 fn is_huge(number: &Number) -> bool {
-    number.scale == 0 && number.digits.is_none_or(|digits| i64::try_from(digits).is_err())
+    number.size().1 == 0 && number.at_scale(0).is_none_or(|digits| i64::try_from(digits).is_err())
 }

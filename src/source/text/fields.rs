@@ -3,6 +3,10 @@
 use std::ops::Range;
 
 use super::TextOptions;
+use crate::error::{Error, Result};
+
+const TOTAL_LABELS: [&str; 8] =
+    ["total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "合计"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quoting {
@@ -54,6 +58,28 @@ impl Fields {
         let text = &self.text[span.range()];
         let null = span.quoting == Quoting::Null || !text.is_empty() && options.is_null(text);
         (!null).then_some(text)
+    }
+
+    /// A spreadsheet's row of totals, read as data, would double every sum.
+    pub(super) fn settle_total_row(&mut self, options: &TextOptions) -> Result<()> {
+        let mut values = self.columns.iter().filter_map(|column| self.get(*column.last()?, options));
+        let label = values.find(|value| !value.trim().is_empty()).unwrap_or_default();
+        match options.total_row {
+            _ if !TOTAL_LABELS.contains(&label.trim().trim_end_matches(':').to_lowercase().as_str()) => {}
+            Some(false) => {}
+            Some(true) => {
+                self.lines.pop();
+                self.columns.iter_mut().for_each(|column| column.truncate(self.lines.len()));
+            }
+            None => {
+                return Err(Error::data(format!(
+                    "line {}: the last row starts `{label}`; give the table total_row = true to leave it out, \
+                     or total_row = false if it is data",
+                    self.lines[self.lines.len() - 1]
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub fn texts<'a>(

@@ -23,6 +23,8 @@ pub struct TextFile(Option<Header>);
 pub struct Block {
     bytes: Vec<u8>,
     line: u64,
+    /// Whether the file ends with it.
+    last: bool,
 }
 
 impl TextFile {
@@ -64,8 +66,8 @@ impl TextFile {
         for _ in 0..lines {
             stream.read_until(self.terminator(), &mut above).at(path)?;
         }
-        self.decoded(Block { bytes: above, line: 1 }, options).at(path)?;
-        let mut rest = Block { bytes: Vec::new(), line: lines + 1 };
+        self.decoded(Block { bytes: above, line: 1, last: false }, options).at(path)?;
+        let mut rest = Block { bytes: Vec::new(), line: lines + 1, last: false };
         Ok(Box::new(std::iter::from_fn(move || self.next_block(&mut stream, &mut rest).at(path).transpose())))
     }
 
@@ -74,7 +76,9 @@ impl TextFile {
         let end = loop {
             let wanted = BLOCK_BYTES.max(rest.bytes.len());
             rest.bytes.reserve(wanted);
-            if stream.take(wanted as u64).read_to_end(&mut rest.bytes)? == 0 {
+            stream.take(wanted as u64).read_to_end(&mut rest.bytes)?;
+            rest.last = stream.fill_buf()?.is_empty();
+            if rest.last {
                 break rest.bytes.len();
             }
             let end = match &self.0 {
@@ -93,11 +97,11 @@ impl TextFile {
             }
         };
         let lines = memchr_iter(self.terminator(), &rest.bytes[..end]).count() as u64;
-        let after = Block { bytes: rest.bytes.split_off(end), line: rest.line + lines };
+        let after = Block { bytes: rest.bytes.split_off(end), line: rest.line + lines, last: false };
         Ok(Some(std::mem::replace(rest, after)).filter(|block| !block.bytes.is_empty()))
     }
 
-    fn decoded(&self, Block { bytes, line }: Block, options: &TextOptions) -> Result<String> {
+    fn decoded(&self, Block { bytes, line, .. }: Block, options: &TextOptions) -> Result<String> {
         let (bytes, at) = match String::from_utf8(bytes) {
             // The decoder marks what it cannot decode.
             Ok(text) => match options.encoding.and_then(|_| text.find(char::REPLACEMENT_CHARACTER)) {
@@ -119,14 +123,19 @@ impl TextFile {
     }
 
     pub fn split(&self, block: Block, options: &TextOptions) -> Result<Fields> {
-        let (line, text) = (block.line, self.decoded(block, options)?);
+        let (line, last, text) = (block.line, block.last, self.decoded(block, options)?);
         match &self.0 {
             None => json::split(text, line),
             Some(Header { names: None, .. }) if text.chars().all(|c| !c.is_alphanumeric()) => {
                 Ok(Fields::default())
             }
             Some(Header { dialect, names, lines }) => {
-                dialect.split(text, line, names.as_deref().unwrap_or_default(), *lines > 0)
+                let mut fields =
+                    dialect.split(text, line, names.as_deref().unwrap_or_default(), *lines > 0)?;
+                if last && *lines > 0 {
+                    fields.settle_total_row(options)?;
+                }
+                Ok(fields)
             }
         }
     }

@@ -10,7 +10,7 @@ pub struct Number {
     pub exponent: Option<i32>,
     /// Whether it has a `.` or a `,`, and so depends on which is the mark.
     pub marked: bool,
-    /// Whether it looks more like a code: `00501`, `+41441234567`, `114 55`, `192.168.100.200`.
+    /// Whether it looks more like a code: `00501`, `+41441234567`, `114 55`, `12E3`, `192.168.100.200`.
     pub like_a_code: bool,
 }
 
@@ -62,11 +62,22 @@ pub fn read(text: &str, mark: u8) -> Option<Number> {
     let negative = unsigned.len() < text.len() && !text.starts_with('+');
     number.digits = (significant <= 38).then(|| if negative { -magnitude } else { magnitude });
     number.like_a_code = number.whole > 1 && unsigned.starts_with('0')
-        || !fraction && (spaced || groups == 3 && mark == b',' || text.starts_with('+') && number.whole >= 8);
+        || !fraction
+            && (spaced
+                || text.contains('E') && !text.contains(['+', '-'])
+                || groups == 3 && mark == b','
+                || text.starts_with('+') && number.whole >= 8);
     Some(number)
 }
 
 impl Number {
+    /// The digits before the mark and after it, once its exponent is applied.
+    #[inline]
+    pub fn size(&self) -> (u32, u32) {
+        let exponent = self.exponent.unwrap_or(0);
+        (self.whole.saturating_add_signed(exponent), self.scale.saturating_add_signed(-exponent))
+    }
+
     /// Its digits at `scale`, if none is lost.
     #[inline]
     pub fn at_scale(&self, scale: i8) -> Option<i128> {

@@ -11,6 +11,7 @@ pub struct TextOptions {
     pub encoding: Option<&'static Encoding>,
     pub nulls: Vec<String>,
     pub date_format: Option<String>,
+    pub total_row: Option<bool>,
     /// The names of the columns of files without a header.
     pub columns: Vec<String>,
     pub declared: Vec<(String, ColumnType)>,
@@ -54,6 +55,7 @@ impl TextOptions {
             encoding: encoding.transpose()?.filter(|&encoding| encoding != encoding_rs::UTF_8),
             nulls: table.nulls.clone(),
             date_format: table.date_format.clone(),
+            total_row: table.total_row,
             columns,
             declared,
             expected: expected.iter().map(|name| name::fold(name)).collect(),
