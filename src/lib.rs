@@ -50,3 +50,8 @@ pub use model::{
     ColumnType, Compression, CuboidId, Definition, Dimension, Encoding, Format, Group, Join, JoinType,
     Precision, Rowkey, Storage, Table, Value,
 };
+
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

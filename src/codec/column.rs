@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::packing::{self, Plane};
 use super::runs::Runs;
 use crate::measure::EMPTY;
-use crate::speed::vectorised;
+use crate::speed::{prefetch, vectorised};
 
 /// Below one row in this many, reading rows one by one beats unpacking their blocks.
 const SPARSE: usize = 12;
@@ -239,6 +239,16 @@ impl<'a> Column<'a> {
     pub fn limb(self, row: usize) -> u32 {
         let distance = self.plane(0).get(row);
         if self.slot.holed && distance == 0 { 0 } else { (self.slot.base as u32).wrapping_add(distance) }
+    }
+
+    /// Starts to fetch the memory at about this row.
+    #[inline(always)]
+    pub(super) fn prefetch(self, row: usize) {
+        if let Some(byte) =
+            self.body.get(self.slot.start as usize + row * usize::from(self.slot.bits.min(32)) / 8)
+        {
+            prefetch(byte);
+        }
     }
 
     /// The column's distances, and the one that stands for `limb`, if any can.

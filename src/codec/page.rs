@@ -16,6 +16,8 @@ use crate::speed::{partition_point, vectorised};
 
 /// A page that is searched keeps the last key of every so many rows.
 const SAMPLE_ROWS: usize = 8;
+/// The columns whose memory is asked for while a search is still comparing keys.
+const MOST_PREFETCHED: usize = 24;
 
 /// Where a state lies among a page's state columns.
 #[derive(Clone, Copy, Debug)]
@@ -176,6 +178,10 @@ impl Page {
             #[inline(always)]
             || {
                 let start = samples.skip(0, key) * SAMPLE_ROWS;
+                (0..self.slots.len().min(MOST_PREFETCHED)).for_each(
+                    #[inline(always)]
+                    |at| self.column(at).prefetch(start),
+                );
                 let mut varying: SmallVec<[(Plane<'_>, u32); 8]> = SmallVec::new();
                 for (at, &limb) in key.iter().enumerate().rev() {
                     let (plane, distance) = self.column(at).sought(limb)?;

@@ -48,7 +48,9 @@ def store_sales_cube(workspace: Workspace) -> list[Result]:
 def usage(command: list[str]) -> tuple[float, int]:
     """Seconds and peak bytes. A child of this process would start from this process's own peak."""
     script = Path(__file__).with_name("usage.py")
-    took, peak = subprocess.run([sys.executable, script, *command], capture_output=True, check=True).stdout.split()
+    took, peak = subprocess.run(
+        [sys.executable, script, *command], capture_output=True, check=True
+    ).stdout.split()
     return float(took), int(peak)
 
 
@@ -63,12 +65,17 @@ def build_peer(workspace: Workspace, definition: dict[str, Any], database: Path)
     with workspace.duckdb(database) as peer:
         for table, file in definition["tables"].items():
             peer.read_parquet(str(workspace.data / file)).create_view(table)
-        joins = " ".join(f"{join['type']} join {join['table']} on {join['on']}" for join in definition["joins"])
+        joins = " ".join(
+            f"{join['type']} join {join['table']} on {join['on']}" for join in definition["joins"]
+        )
         cells: dict[int, int] = {}
         peer.begin()
         for cuboid in range(base, -1, -1):
             parents = [cuboid | 1 << bit for bit in range(len(dimensions)) if not cuboid >> bit & 1]
-            sums = [f"{f'sum({name})' if parents else sql}::decimal(18,2) as {name}" for name, sql in measures.items()]
+            sums = [
+                f"{f'sum({name})' if parents else sql}::decimal(18,2) as {name}"
+                for name, sql in measures.items()
+            ]
             source = (
                 f"c{min(parents, key=cells.__getitem__)}"
                 if parents
@@ -76,14 +83,18 @@ def build_peer(workspace: Workspace, definition: dict[str, Any], database: Path)
             )
             sums.append(f"{'sum(row_count)' if parents else 'count(*)'}::bigint as row_count")
             columns = [name for bit, name in enumerate(dimensions) if cuboid >> bit & 1] + sums
-            made = peer.execute(f"create table c{cuboid} as select {', '.join(columns)} from {source} group by all")
+            made = peer.execute(
+                f"create table c{cuboid} as select {', '.join(columns)} from {source} group by all"
+            )
             cells[cuboid] = made.fetchall()[0][0]
         peer.commit()
         peer.execute("checkpoint")
 
 
 def parquet_bytes(peer: duckdb.DuckDBPyConnection, stats: dict[str, Any], path: Path) -> int:
-    cuboids = " union all by name ".join(f"select {c['id']} as id, * from c{c['id']}" for c in stats["cuboids"])
+    cuboids = " union all by name ".join(
+        f"select {c['id']} as id, * from c{c['id']}" for c in stats["cuboids"]
+    )
     peer.execute("set preserve_insertion_order = true; set max_expression_depth = 10000")
     ordered = f"from ({cuboids}) order by id, {', '.join(stats['rowkey'])}"
     peer.execute(f"copy ({ordered}) to ? (format parquet, compression zstd)", [str(path)])

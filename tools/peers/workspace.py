@@ -17,7 +17,9 @@ import duckdb
 THREADS = 2
 ROOT = Path(os.environ["CUBEKV_ROOT"])
 CACHE = Path(os.environ["CUBEKV_CACHE"])
-TABLES = "store_sales,item,customer,date_dim,customer_demographics,promotion,household_demographics,store,time_dim"
+TABLES = (
+    "store_sales,item,customer,date_dim,customer_demographics,promotion,household_demographics,store,time_dim"
+)
 
 
 class Workspace:
@@ -58,7 +60,17 @@ class Workspace:
 
     def in_process(self, *arguments: str | Path) -> Any:
         """What benches/peers prints: it times the library, and the peers that link into a program."""
-        cargo = ["cargo", "bench", "--quiet", "--profile", "release", "--features", "compare", "--bench", "peers"]
+        cargo = [
+            "cargo",
+            "bench",
+            "--quiet",
+            "--profile",
+            "release",
+            "--features",
+            "compare",
+            "--bench",
+            "peers",
+        ]
         command = [*cargo, "--", str(self.store), *map(str, arguments)]
         return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
 
