@@ -12,7 +12,7 @@ use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use super::arithmetic::arithmetic;
@@ -22,14 +22,29 @@ use super::functions::FUNCTIONS;
 const UNIFYING: [&str; 6] = ["coalesce", "nvl", "ifnull", "nullif", "greatest", "least"];
 
 pub fn normalise(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
-    let context = SimplifyContext::builder()
-        .with_schema(schema.clone())
-        .with_config_options(FUNCTIONS.options.clone())
-        .with_current_time()
-        .build();
-    let exact = expr.transform_up(|expr| exact_operands(expr, schema).map(Transformed::yes)).data()?;
-    let coerced = ExprSimplifier::new(context.clone()).coerce(exact, schema)?;
-    coerced.transform_up(|expr| fold(expr, &context).map(Transformed::yes)).data()
+    folded(coerced(expr, schema)?, schema)
+}
+
+/// Makes the operands' types agree throughout.
+fn coerced(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    exact(expr, schema)?.rewrite(&mut TypeCoercionRewriter::new(schema)).data()
+}
+
+/// Until its branches agree, DataFusion gives a CASE the type of the first, which may be the narrowest.
+pub fn settled(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let unsettled = expr.exists(|part| Ok(matches!(part, Expr::Case(_) | Expr::ScalarFunction(_))))?;
+    if unsettled { coerced(expr, schema) } else { Ok(expr) }
+}
+
+/// Casts the operands that DataFusion's own coercion would harm.
+pub fn exact(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    expr.transform_up(|expr| exact_operands(expr, schema).map(Transformed::yes)).data()
+}
+
+pub fn folded(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+    let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(FUNCTIONS.options.clone());
+    let context = context.with_current_time().build();
+    expr.transform_up(|expr| fold(expr, &context).map(Transformed::yes)).data()
 }
 
 pub fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
@@ -51,7 +66,8 @@ fn exact_operands(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             let (whens, thens): (Vec<_>, Vec<_>) =
                 case.when_then_expr.iter_mut().map(|(w, t)| (&mut **w, &mut **t)).unzip();
             unify(whens.into_iter().chain(case.expr.as_deref_mut()).collect(), schema)?;
-            thens.into_iter().chain(case.else_expr.as_deref_mut()).collect()
+            unify(thens.into_iter().chain(case.else_expr.as_deref_mut()).collect(), schema)?;
+            return expr.rewrite(&mut TypeCoercionRewriter::new(schema)).data();
         }
         Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => call.args.iter_mut().collect(),
         _ => return Ok(expr),

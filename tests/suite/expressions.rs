@@ -26,6 +26,8 @@ fn measures_have_sqls_values() {
         ("sum(i * price)", "1.20"),
         ("sum(price * 1.1)", "0.385"),
         ("sum(i / 2)", "4.5"),
+("sum(i * case when i = 7 then cast(1 as int) else 0.25 end)", "7.50"),
+("sum(i * coalesce(case when i = 7 then 1 else 0.25 end, 0))", "7.50"),
         ("count(i / 0)", "0"),
         ("sum(-i % 2)", "-1"),
         ("avg(i)", "4.5"),
