@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use datafusion::arrow::error::ArrowError;
+use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 
 /// The result of everything in this crate that can fail.
@@ -93,6 +94,19 @@ impl From<DataFusionError> for Error {
             },
             DataFusionError::ArrowError(inner, _) => Self::data(inner),
             DataFusionError::Execution(message) => Self::data(message),
+            DataFusionError::ResourcesExhausted(message) => Self::data(format!(
+                "the query needs more than its memory limit; raise that, or build a cube for it: {message}"
+            )),
+            DataFusionError::SchemaError(inner, _) => {
+                let SchemaError::FieldNotFound { field, valid_fields } = &**inner else {
+                    return Self::invalid(inner);
+                };
+                crate::model::name::unknown(
+                    "column",
+                    &field.flat_name(),
+                    valid_fields.iter().map(|valid| valid.name.as_str()),
+                )
+            }
             other => Self::invalid(other.message()),
         }
     }

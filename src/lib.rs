@@ -39,6 +39,7 @@ mod measure;
 mod model;
 mod source;
 mod speed;
+mod sql;
 mod store;
 
 pub use api::{Cell, Column, Cube, CubeStats, CuboidStats, Lookup, PlannedCuboid, Scan, Store};
@@ -50,6 +51,7 @@ pub use model::{
     ColumnType, Compression, CuboidId, Definition, Dimension, Encoding, Format, Group, Join, JoinType,
     Precision, Rowkey, Storage, Table, Value,
 };
+pub use sql::{CubeRead, Prepared, Report, Rows, Session};
 
 /// Compiles the manual's example.
 #[cfg(doctest)]

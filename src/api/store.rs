@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -11,6 +12,7 @@ use crate::build::{self, BuildOptions, BuildReport};
 use crate::error::Result;
 use crate::lookup::{Cache, Reader};
 use crate::model::{Definition, name};
+use crate::sql::{self, Cubes, Session};
 use crate::store::{StoreFolder, Writer};
 
 /// A folder of cubes. Clones share one cache.
@@ -21,6 +23,7 @@ pub struct Store {
     folder: StoreFolder,
     cache: Arc<Cache>,
     readers: Arc<Mutex<HashMap<String, Arc<Reader>>>>,
+    generation: Arc<AtomicU64>,
 }
 
 impl Store {
@@ -39,6 +42,7 @@ impl Store {
             folder: StoreFolder::new(folder.as_ref())?,
             cache: Arc::new(Cache::new(cache_bytes)),
             readers: Arc::default(),
+            generation: Arc::default(),
         })
     }
 
@@ -62,6 +66,11 @@ impl Store {
         Ok(Cube(reader))
     }
 
+    /// Starts a series of SQL statements.
+    pub fn session(&self) -> Session {
+        Session::new(Arc::new(self.clone()))
+    }
+
     /// Builds a cube, in place of any of its name. If this fails, the store is as it was.
     pub fn build(&self, definition: &Definition) -> Result<BuildReport> {
         self.build_with(definition, &BuildOptions::default())
@@ -70,17 +79,37 @@ impl Store {
     /// As [`build`](Self::build), with threads, progress reports or tables in memory.
     pub fn build_with(&self, definition: &Definition, options: &BuildOptions) -> Result<BuildReport> {
         self.release(&definition.name);
-        build::build(&self.folder, definition, options)
+        sql::check_table_names(&self.folder, definition)?;
+        build::build(&self.folder, definition, options).inspect(|_| self.release(&definition.name))
     }
 
     /// Removes a cube. Its files stay until no reader has them, and the next writer removes them then.
     pub fn drop_cube(&self, name: &str) -> Result<()> {
         self.release(name);
-        Writer::drop_cube(&self.folder, name)
+        Writer::drop_cube(&self.folder, name).inspect(|()| self.release(name))
     }
 
     /// Lets go of a cube's version, so that its files can be removed.
     fn release(&self, name: &str) {
         self.readers.lock().remove(&name::fold(name));
+        self.generation.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+impl Cubes for Store {
+    fn folder(&self) -> &StoreFolder {
+        &self.folder
+    }
+
+    fn reader(&self, cube: &str) -> Result<Arc<Reader>> {
+        self.cube(cube).map(|cube| cube.0)
+    }
+
+    fn build(&self, definition: &Definition) -> Result<()> {
+        Self::build(self, definition).map(drop)
+    }
+
+    fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Relaxed)
     }
 }

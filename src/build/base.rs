@@ -17,12 +17,13 @@ use crate::expr::{Bound, ColumnRef};
 use crate::measure::Lane;
 use crate::model::{Value, for_each_datum};
 use crate::source::{Batch, Reading};
+use crate::store::JoinStats;
 
 pub struct Base {
     /// Its key columns are the dimensions, as declared. A key may be in several cells.
     pub partial: Partial,
     pub rows: u64,
-    pub unmatched: Vec<u64>,
+    pub joins: Vec<JoinStats>,
 }
 
 pub fn aggregate(star: &Star, options: &BuildOptions) -> Result<Base> {
@@ -39,8 +40,18 @@ pub fn aggregate(star: &Star, options: &BuildOptions) -> Result<Base> {
         },
     )?;
     let rows = threads.iter().map(|thread| thread.rows).sum();
-    let unmatched =
-        (0..star.joins.len()).map(|join| threads.iter().map(|thread| thread.unmatched[join]).sum()).collect();
+    let stats = |join: usize| {
+        let marks_misses = |coded: &Option<PerRow<Coded>>| {
+            coded.as_ref().is_some_and(|PerRow { table, known: (codes, _) }| {
+                *table == join + 1 && codes.iter().position(|&code| code == 0) == Some(codes.len() - 1)
+            })
+        };
+        JoinStats {
+            unmatched: threads.iter().map(|thread| thread.unmatched[join]).sum(),
+            witness: lookups.codes.iter().position(marks_misses),
+        }
+    };
+    let joins = (0..star.joins.len()).map(stats).collect();
     let partial = |thread: Thread| {
         let dictionary = |(own, shared): (ValueSet, &Option<PerRow<Coded>>)| {
             shared.as_ref().map_or_else(|| Arc::new(own.into_values()), |shared| shared.known.1.clone())
@@ -50,7 +61,7 @@ pub fn aggregate(star: &Star, options: &BuildOptions) -> Result<Base> {
             cells: thread.cells.finish(),
         }
     };
-    Ok(Base { partial: Partial::merge(threads.into_iter().map(partial).collect())?, rows, unmatched })
+    Ok(Base { partial: Partial::merge(threads.into_iter().map(partial).collect())?, rows, joins })
 }
 
 /// What one thread has aggregated.

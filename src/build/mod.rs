@@ -13,3 +13,4 @@ mod star;
 
 pub use options::{BuildOptions, BuildReport, JoinReport, Progress, Stage};
 pub use run::build;
+pub use star::expected_names;

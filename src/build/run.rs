@@ -14,7 +14,8 @@ use crate::measure::{Function, Lane, Measure};
 use crate::model::{ColumnType, Definition, Design};
 use crate::source::SourceTable;
 use crate::store::{
-    Catalog, CuboidLayout, Schema, SegmentId, SegmentInfo, SegmentWriter, SourceInfo, StoreFolder, Writer,
+    Catalog, CuboidLayout, JoinStats, Schema, SegmentId, SegmentInfo, SegmentWriter, SourceInfo, StoreFolder,
+    Writer,
 };
 
 /// Builds a cube and publishes it in place of any of its name.
@@ -29,7 +30,8 @@ fn run(store: &StoreFolder, definition: &Definition, options: &BuildOptions) -> 
     let number = writer.next_number(&definition.name)?;
     options.report(Stage::Tables, 0, 1);
     let star = Star::bind(definition, &design, options)?;
-    let Base { partial, rows, unmatched } = base::aggregate(&star, options)?;
+    let Base { partial, rows, joins } = base::aggregate(&star, options)?;
+    let sources = sources(&star)?;
     star.tables.iter().try_for_each(|(_, table)| table.check_unchanged())?;
 
     options.report(Stage::Cuboids, 0, design.cuboids.len() as u64);
@@ -42,14 +44,14 @@ fn run(store: &StoreFolder, definition: &Definition, options: &BuildOptions) -> 
     let segment = SegmentWriter::create(&writer.segment_path(&definition.name, id), design.compression)?;
     let cuboids = cuboids::write(base, &schema.cuboids, &encoder, dictionaries, &segment, options)?;
     let segment =
-        SegmentInfo { id, rows, bytes: segment.finish()?, unmatched, dimensions: encoder.codes, cuboids };
+        SegmentInfo { id, rows, bytes: segment.finish()?, joins, dimensions: encoder.codes, cuboids };
 
     let catalog = Catalog {
         name: definition.name.clone(),
         version: number,
         definition: definition.to_toml()?,
         folders: folders(&definition.folder, store.path())?,
-        sources: sources(&star),
+        sources,
         schema,
         segments: vec![segment],
     };
@@ -94,22 +96,24 @@ fn folders(definition: &Path, store: &Path) -> Result<[String; 2]> {
     Ok([absolute, relative].map(|path| path.to_string_lossy().into_owned()))
 }
 
-fn sources(star: &Star) -> Vec<SourceInfo> {
-    let describe = |(name, table): (&String, &SourceTable)| SourceInfo {
-        table: name.clone(),
-        columns: table
-            .schema()
-            .fields()
-            .iter()
-            .map(|field| (field.name().clone(), field.data_type().to_string()))
-            .collect(),
-        files: table.fingerprints(),
+fn sources(star: &Star) -> Result<Vec<SourceInfo>> {
+    let describe = |(name, table): (&String, &SourceTable)| {
+        Ok(SourceInfo {
+            table: name.clone(),
+            columns: table
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| (field.name().clone(), field.data_type().to_string()))
+                .collect(),
+            files: table.hashed_fingerprints()?,
+        })
     };
     star.distinct_tables().map(describe).collect()
 }
 
 fn report(star: &Star, segment: &SegmentInfo, started: Instant) -> BuildReport {
-    let joins = star.joins.iter().zip(&segment.unmatched);
+    let joins = star.joins.iter().zip(&segment.joins);
     let blank_rows = star.distinct_tables().map(|(name, table)| (name.clone(), table.blank_rows));
     BuildReport {
         rows_read: star.tables[FACT].1.rows,
@@ -118,7 +122,11 @@ fn report(star: &Star, segment: &SegmentInfo, started: Instant) -> BuildReport {
         cells: segment.cuboids.iter().map(|cuboid| cuboid.cells).sum(),
         bytes: segment.bytes,
         joins: joins
-            .map(|(join, &unmatched)| JoinReport { role: join.role.clone(), unmatched, dropped: join.inner })
+            .map(|(join, &JoinStats { unmatched, .. })| JoinReport {
+                role: join.role.clone(),
+                unmatched,
+                dropped: join.inner,
+            })
             .collect(),
         blank_rows: blank_rows.filter(|&(_, rows)| rows > 0).collect(),
         elapsed: started.elapsed(),

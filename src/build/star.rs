@@ -102,15 +102,7 @@ impl Star {
             if function != Function::Count {
                 return Err(Error::invalid("only count takes `*`"));
             }
-            let (argument_type, result) = (ColumnType::Integer, ColumnType::Integer);
-            self.measures.push(Measure {
-                name,
-                function: Function::CountRows,
-                argument_type,
-                result,
-                state: State::ROWS,
-                nulls: None,
-            });
+            self.measures.push(Measure::rows(name));
             return Ok(());
         };
         let (text, bound) = (argument.to_string(), binder.bind(argument)?);
@@ -206,7 +198,7 @@ fn open_tables(definition: &Definition, options: &BuildOptions) -> Result<Vec<(S
 }
 
 /// The names that a definition uses for columns, by which a header is told from a title above it.
-fn expected_names(definition: &Definition) -> Vec<String> {
+pub fn expected_names(definition: &Definition) -> Vec<String> {
     let plain = definition
         .dimensions
         .iter()
@@ -292,8 +284,7 @@ impl Binder<'_> {
         name: &str,
         encoding: Option<Encoding>,
     ) -> Result<(StoredDimension, Bound)> {
-        let column = || Ok(ast::Expr::Identifier(ast::Ident::with_quote('"', &dimension.name)));
-        let bound = self.bind(dimension.expr.as_deref().map_or_else(column, parse::expression)?)?;
+        let bound = self.bind(parse::dimension(dimension)?)?;
         let kind = match (&bound.data_type, encoding) {
             // A column with no values suits whatever encoding it is given.
             (DataType::Null, Some(encoding)) => encoding.usual_type(),

@@ -56,12 +56,51 @@ pub enum Command {
     },
     /// Print the measures, grouped by some dimensions
     Scan(ScanArguments),
+    /// Run SQL statements, or open a prompt if there are none
+    Query {
+        /// The statements; - reads them from standard input
+        sql: Option<String>,
+        /// Write the rows to a .csv, .json or .parquet file
+        #[arg(long, value_name = "FILE", requires = "sql")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        settings: SqlSettings,
+    },
+    /// Run a query, and say what it read or why each cube was passed over
+    Explain {
+        /// The query; - reads it from standard input
+        sql: String,
+        #[command(flatten)]
+        settings: SqlSettings,
+    },
     /// Print the cells and bytes of each cuboid
     Stats { cube: String },
     /// List the store's cubes
     List,
     /// Remove a cube
     Drop { cube: String },
+}
+
+#[derive(Args)]
+pub struct SqlSettings {
+    /// Fail rather than read a fact table's files
+    #[arg(long)]
+    pub cube_only: bool,
+    /// Answer from cubes even if their source files have changed
+    #[arg(long)]
+    pub as_built: bool,
+    /// The memory that a query on source files may take, as in 512MB or 4GB
+    #[arg(long, default_value = "4GB", value_name = "SIZE", value_parser = size)]
+    pub memory: usize,
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let text = text.to_ascii_uppercase();
+    let units = [("KB", 10), ("MB", 20), ("GB", 30)].into_iter();
+    let mut sizes = units.filter_map(|(unit, shift)| {
+        text.strip_suffix(unit)?.trim().parse::<usize>().ok()?.checked_mul(1 << shift)
+    });
+    sizes.next().ok_or("write a whole number and KB, MB or GB")
 }
 
 #[derive(Args)]

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::arguments::{Arguments, Command, ScanArguments};
 use super::output::{Format, counts, print_json, print_rows, rows_of, texts};
-use super::{build, demo, stats};
+use super::{build, demo, query, stats};
 
 const NULL: &str = "\\N";
 
@@ -20,6 +20,10 @@ pub fn run(Arguments { store, format, command }: Arguments) -> Result<()> {
         Command::Get { cube, key, measures } => get(&store.cube(&cube)?, &key, measures, format),
         Command::Scan(arguments) => scan(&store.cube(&arguments.cube)?, arguments, format),
         Command::Stats { cube } => stats::print(&store.cube(&cube)?.stats(), format),
+        Command::Query { sql, output, settings } => {
+            query::run(&store, &settings, sql, output.as_deref(), format)
+        }
+        Command::Explain { sql, settings } => query::explain(&store, &settings, sql, format),
         Command::List => list(&store, format),
         Command::Drop { cube } => store.drop_cube(&cube).inspect(|()| eprintln!("dropped {cube}")),
     }

@@ -5,6 +5,7 @@ mod build;
 mod commands;
 mod demo;
 mod output;
+mod query;
 mod stats;
 mod tpcds;
 
@@ -21,8 +22,7 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let lines: Vec<_> = error.to_string().lines().map(output::printable).collect();
-            eprintln!("error: {}", lines.join("\n"));
+            output::print_error(&error);
             ExitCode::from(exit_code(error.kind()))
         }
     }

@@ -8,7 +8,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use cubekv::Result;
 use cubekv::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use cubekv::arrow::buffer::NullBuffer;
-use cubekv::arrow::datatypes::DataType;
+use cubekv::arrow::datatypes::{DataType, Schema};
 use cubekv::arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde::Serialize;
 
@@ -47,6 +47,10 @@ pub fn printable(text: &str) -> String {
     })
 }
 
+pub fn print_error(error: &cubekv::Error) {
+    eprintln!("error: {}", error.to_string().lines().map(printable).collect::<Vec<_>>().join("\n"));
+}
+
 pub fn print_json(document: &impl Serialize) -> Result<()> {
     let mut out = stdout();
     serde_json::to_writer(&mut out, document).map_err(io::Error::from)?;
@@ -55,29 +59,71 @@ pub fn print_json(document: &impl Serialize) -> Result<()> {
 }
 
 pub fn print_rows(rows: &RecordBatch, format: Format) -> Result<()> {
+    write_rows(rows.schema_ref(), &mut [Ok(rows.clone())].into_iter(), format, &mut stdout())
+}
+
+/// CSV and JSON are written as the batches come. A table needs them all, to size its columns.
+pub fn write_rows(
+    schema: &Schema,
+    batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
+    format: Format,
+    out: &mut dyn Write,
+) -> Result<()> {
     let options = FormatOptions::new().with_timestamp_tz_format(Some("%Y-%m-%dT%H:%M:%S%.f%:z"));
-    let mut columns = Vec::new();
-    for (field, array) in rows.schema_ref().fields().iter().zip(rows.columns()) {
-        let formatter = ArrayFormatter::try_new(array, &options)?;
-        columns.push(Column {
-            name: field.name(),
-            kind: field.data_type(),
-            nulls: array.logical_nulls(),
-            formatter,
-            text: String::new(),
-        });
-    }
-    let mut out = stdout();
+    let (first, names) =
+        (batches.next().transpose()?, schema.fields().iter().map(|field| field.name().as_str()));
+    let (mut table, mut written) = (Table::new(), 0);
     match format {
-        Format::Table => table(&mut columns, rows.num_rows(), &mut out)?,
-        Format::Csv => csv(&mut columns, rows.num_rows(), &mut out)?,
-        Format::Json => json(&mut columns, rows.num_rows(), &mut out)?,
+        Format::Table => _ = table.load_preset(presets::UTF8_FULL_CONDENSED).set_header(names.map(printable)),
+        Format::Csv => csv_header(names, out)?,
+        Format::Json => out.write_all(b"[")?,
+    }
+    for rows in first.map(Ok).into_iter().chain(batches) {
+        let (rows, mut columns) = (rows?, Vec::new());
+        for (field, array) in schema.fields().iter().zip(rows.columns()) {
+            let (formatter, nulls) = (ArrayFormatter::try_new(array, &options)?, array.logical_nulls());
+            columns.push(Column {
+                key: format!("{}:", serde_json::Value::from(field.name().as_str())),
+                kind: field.data_type(),
+                nulls,
+                formatter,
+                text: String::new(),
+            });
+        }
+        for row in 0..rows.num_rows() {
+            match format {
+                Format::Table => {
+                    _ = table.add_row(
+                        columns
+                            .iter_mut()
+                            .map(|column| Ok(printable(column.text(row)?.unwrap_or("NULL"))))
+                            .collect::<Result<Vec<_>>>()?,
+                    )
+                }
+                Format::Csv => csv(&mut columns, row, out)?,
+                Format::Json => json(&mut columns, row, written == 0, out)?,
+            }
+            written += 1;
+        }
+    }
+    match format {
+        Format::Table => {
+            let numbers = table
+                .column_iter_mut()
+                .zip(schema.fields())
+                .filter(|(_, field)| field.data_type().is_numeric());
+            numbers.for_each(|(column, _)| column.set_cell_alignment(CellAlignment::Right));
+            writeln!(out, "{table}")?;
+        }
+        Format::Csv => {}
+        Format::Json => out.write_all(b"]\n")?,
     }
     Ok(out.flush()?)
 }
 
 struct Column<'a> {
-    name: &'a str,
+    /// Its name as a JSON key.
+    key: String,
     kind: &'a DataType,
     nulls: Option<NullBuffer>,
     formatter: ArrayFormatter<'a>,
@@ -96,39 +142,29 @@ impl Column<'_> {
     }
 }
 
-fn table(columns: &mut [Column<'_>], rows: usize, out: &mut impl Write) -> Result<()> {
-    let mut table = Table::new();
-    table
-        .load_preset(presets::UTF8_FULL_CONDENSED)
-        .set_header(columns.iter().map(|column| printable(column.name)));
-    for row in 0..rows {
-        let cells = columns.iter_mut().map(|column| Ok(printable(column.text(row)?.unwrap_or("NULL"))));
-        table.add_row(cells.collect::<Result<Vec<_>>>()?);
+fn csv_header<'a>(names: impl Iterator<Item = &'a str>, out: &mut dyn Write) -> io::Result<()> {
+    for (at, name) in names.enumerate() {
+        out.write_all(&b","[..at.min(1)])?;
+        csv_text(name, out)?;
     }
-    for (shown, _) in table.column_iter_mut().zip(&*columns).filter(|(_, column)| column.kind.is_numeric()) {
-        shown.set_cell_alignment(CellAlignment::Right);
-    }
-    Ok(writeln!(out, "{table}")?)
+    out.write_all(b"\n")
 }
 
 /// NULL is an empty field and the empty string is `""`, as a table's source files have them.
-fn csv(columns: &mut [Column<'_>], rows: usize, out: &mut impl Write) -> Result<()> {
-    let last = columns.len().saturating_sub(1);
-    for row in [None].into_iter().chain((0..rows).map(Some)) {
-        for (at, column) in columns.iter_mut().enumerate() {
-            let is_text = row.is_none() || !column.kind.is_primitive();
-            match row.map_or(Ok(Some(column.name)), |row| column.text(row))? {
-                Some(text) if is_text => csv_text(text, out)?,
-                text => out.write_all(text.unwrap_or_default().as_bytes())?,
-            }
-            out.write_all(if at == last { b"\n" } else { b"," })?;
+fn csv(columns: &mut [Column<'_>], row: usize, out: &mut dyn Write) -> Result<()> {
+    for (at, column) in columns.iter_mut().enumerate() {
+        out.write_all(&b","[..at.min(1)])?;
+        let is_text = !column.kind.is_numeric();
+        match column.text(row)? {
+            Some(text) if is_text => csv_text(text, out)?,
+            text => out.write_all(text.unwrap_or_default().as_bytes())?,
         }
     }
-    Ok(())
+    Ok(out.write_all(b"\n")?)
 }
 
 /// An apostrophe keeps a spreadsheet from running text as a formula.
-fn csv_text(text: &str, out: &mut impl Write) -> io::Result<()> {
+fn csv_text(text: &str, out: &mut dyn Write) -> io::Result<()> {
     let formula =
         text.len() > 1 && text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
     if formula || text.is_empty() || text.contains([',', ';', '\t', '"', '\n', '\r']) {
@@ -137,25 +173,20 @@ fn csv_text(text: &str, out: &mut impl Write) -> io::Result<()> {
     out.write_all(text.as_bytes())
 }
 
-fn json(columns: &mut [Column<'_>], rows: usize, out: &mut impl Write) -> Result<()> {
-    let keys: Vec<String> =
-        columns.iter().map(|column| format!("{}:", serde_json::Value::from(column.name))).collect();
-    out.write_all(b"[")?;
-    for row in 0..rows {
-        out.write_all(if row == 0 { b"{" } else { b",\n{" })?;
-        for (at, (column, key)) in columns.iter_mut().zip(&keys).enumerate() {
-            write!(out, "{}{key}", if at == 0 { "" } else { "," })?;
-            let (boolean, number) = (*column.kind == DataType::Boolean, column.kind.is_numeric());
-            match column.text(row)? {
-                None => out.write_all(b"null")?,
-                // JSON has no number for NaN or infinity.
-                Some(text) if boolean || number && text.ends_with(|last: char| last.is_ascii_digit()) => {
-                    out.write_all(text.as_bytes())?
-                }
-                Some(text) => serde_json::to_writer(&mut *out, text).map_err(io::Error::from)?,
+fn json(columns: &mut [Column<'_>], row: usize, first: bool, out: &mut dyn Write) -> Result<()> {
+    out.write_all(if first { b"{" } else { b",\n{" })?;
+    for (at, column) in columns.iter_mut().enumerate() {
+        out.write_all(&b","[..at.min(1)])?;
+        out.write_all(column.key.as_bytes())?;
+        let (boolean, number) = (*column.kind == DataType::Boolean, column.kind.is_numeric());
+        match column.text(row)? {
+            None => out.write_all(b"null")?,
+            // JSON has no number for NaN or infinity.
+            Some(text) if boolean || number && text.ends_with(|last: char| last.is_ascii_digit()) => {
+                out.write_all(text.as_bytes())?
             }
+            Some(text) => serde_json::to_writer(&mut *out, text).map_err(io::Error::from)?,
         }
-        out.write_all(b"}")?;
     }
-    Ok(out.write_all(b"]\n")?)
+    Ok(out.write_all(b"}")?)
 }

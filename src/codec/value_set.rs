@@ -48,8 +48,7 @@ impl ValueSet {
 
     #[inline(always)]
     pub fn find(&self, datum: Datum<'_>) -> Option<u32> {
-        let found =
-            self.positions.find(hash(&self.hasher, datum), |&at| self.values.get(at as usize) == datum);
+        let found = self.positions.find(hash(&self.hasher, datum), |&at| self.values.is(at as usize, datum));
         found.map(|at| at + 1)
     }
 
@@ -57,7 +56,11 @@ impl ValueSet {
     pub fn insert(&mut self, datum: Datum<'_>) -> u32 {
         let Self { values, positions, hasher } = self;
         let value = |at: &u32| values.get(*at as usize);
-        match positions.entry(hash(hasher, datum), |at| value(at) == datum, |at| hash(hasher, value(at))) {
+        match positions.entry(
+            hash(hasher, datum),
+            |at| values.is(*at as usize, datum),
+            |at| hash(hasher, value(at)),
+        ) {
             Entry::Occupied(entry) => entry.get() + 1,
             Entry::Vacant(entry) => {
                 entry.insert(values.len() as u32);

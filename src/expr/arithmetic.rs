@@ -44,7 +44,7 @@ impl ExprPlanner for ExactArithmetic {
 /// An operation on two numbers. Dividing by zero gives NULL, as in Hive and Spark.
 pub fn arithmetic(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
     let (left, right) = (settled(left, schema)?, settled(right, schema)?);
- let types = [left.get_type(schema)?, right.get_type(schema)?];
+    let types = [left.get_type(schema)?, right.get_type(schema)?];
     let inexact = operator == Operator::Divide || types.iter().any(DataType::is_floating);
     let decimal = types.iter().any(|kind| kind.is_decimal() || *kind == DataType::UInt64);
     let widened = |operand: Expr, kind: &DataType| {

@@ -12,6 +12,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use super::ColumnRef;
 use super::normalise::physical;
 use crate::error::{Error, Result};
+use crate::model::{ColumnType, Value};
 
 #[derive(Clone, Debug)]
 pub struct Bound {
@@ -74,5 +75,28 @@ impl Bound {
             Some(nulls) => &values & nulls.inner(),
             None => values,
         })
+    }
+}
+
+/// The value of a literal.
+pub fn constant(expr: &Expr) -> Option<Value<'static>> {
+    let Expr::Literal(literal, _) = expr else { return None };
+    Value::from_array(&literal.to_array().ok()?).ok()?.pop()
+}
+
+/// Whether a cast leaves every value as it is, unless it fails.
+pub fn keeps_values(from: &ColumnType, to: &DataType) -> bool {
+    use ColumnType as T;
+    let Ok(kind) = ColumnType::of(to) else { return false };
+    match (from, &kind) {
+        (T::Text, T::Text)
+        | (T::Integer, T::Integer)
+        | (T::Float, T::Double)
+        | (T::Date, T::Timestamp { zone: None, .. }) => true,
+        (T::Integer | T::Decimal { .. }, T::Decimal { scale, .. }) => from.exact_scale() <= Some(*scale),
+        (T::Timestamp { unit, zone }, T::Timestamp { unit: finer, zone: same }) => {
+            unit <= finer && zone == same
+        }
+        _ => false,
     }
 }

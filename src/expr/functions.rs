@@ -12,6 +12,7 @@ use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, TableSou
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
 use super::arithmetic::ExactArithmetic;
+use super::scalar::dialect_functions;
 
 pub static FUNCTIONS: LazyLock<Functions> = LazyLock::new(Functions::new);
 
@@ -27,7 +28,9 @@ impl Functions {
         options.sql_parser.parse_float_as_decimal = true;
         options.sql_parser.map_string_types_to_utf8view = false;
         let mut scalars = HashMap::new();
-        for function in SessionStateDefaults::default_scalar_functions() {
+        for function in
+            SessionStateDefaults::default_scalar_functions().into_iter().chain(dialect_functions())
+        {
             let aliases = function.aliases().iter().map(String::as_str);
             scalars.extend(aliases.chain([function.name()]).map(|name| (name.to_owned(), function.clone())));
         }

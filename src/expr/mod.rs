@@ -5,10 +5,14 @@
 
 mod arithmetic;
 mod bound;
+pub mod dialect;
 mod functions;
 mod normalise;
 pub mod parse;
+pub mod scalar;
 mod scope;
 
-pub use bound::Bound;
+pub use bound::{Bound, constant, keeps_values};
+pub use functions::FUNCTIONS;
+pub use normalise::{exact, folded, physical};
 pub use scope::{ColumnRef, Scope};

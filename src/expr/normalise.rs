@@ -42,7 +42,8 @@ pub fn exact(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 }
 
 pub fn folded(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
-    let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(FUNCTIONS.options.clone());
+    let context =
+        SimplifyContext::builder().with_schema(schema.clone()).with_config_options(FUNCTIONS.options.clone());
     let context = context.with_current_time().build();
     expr.transform_up(|expr| fold(expr, &context).map(Transformed::yes)).data()
 }

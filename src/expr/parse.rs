@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::error::{Error, Result};
+use crate::model::Dimension;
 
 const MAX_BYTES: usize = 1 << 20;
 /// A chain of operators makes a tree as deep as it is long.
@@ -18,26 +19,35 @@ const MAX_CHAIN_TOKENS: usize = 2000;
 
 pub fn expression(sql: &str) -> Result<ast::Expr> {
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens(sql)?);
-    let expression = parser.parse_expr().map_err(syntax_error)?;
-    parser.expect_token(&Token::EOF).map_err(syntax_error)?;
+    let expression = parser.parse_expr()?;
+    parser.expect_token(&Token::EOF)?;
     Ok(expression)
 }
 
-pub fn syntax_error(error: ParserError) -> Error {
-    match error {
-        ParserError::RecursionLimitExceeded => Error::invalid("the SQL is nested more than 50 deep"),
-        ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
-            Error::invalid(format!("syntax error: {message}"))
+impl From<ParserError> for Error {
+    fn from(error: ParserError) -> Self {
+        match error {
+            ParserError::RecursionLimitExceeded => Self::invalid("the SQL is nested more than 50 deep"),
+            ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
+                Self::invalid(format!("syntax error: {message}"))
+            }
         }
     }
+}
+
+/// A dimension's expression, or else its column.
+pub fn dimension(dimension: &Dimension) -> Result<ast::Expr> {
+    dimension
+        .expr
+        .as_deref()
+        .map_or_else(|| Ok(ast::Expr::Identifier(Ident::with_quote('"', &dimension.name))), expression)
 }
 
 pub fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
     if sql.len() > MAX_BYTES {
         return Err(Error::invalid(format!("the SQL has {} bytes, and the limit is {MAX_BYTES}", sql.len())));
     }
-    let tokens =
-        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|e| syntax_error(e.into()))?;
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     // A comma ends a chain, except one of set operators or joins.
     let (mut chain, mut floor, mut outer) = (0, 0, Vec::new());
     for token in &tokens {

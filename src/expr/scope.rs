@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, FieldRef, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, DFSchemaRef, TableReference};
-use datafusion::logical_expr::{Expr, Volatility};
+use datafusion::logical_expr::{Expr, ExprSchemable, Volatility};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, Ident};
 
@@ -90,6 +90,23 @@ impl Scope {
         Bound::new(expr, &schema, positions.iter().map(|&at| self.columns[at]).collect())
     }
 
+    pub fn normalise(&self, expr: Expr) -> Result<Expr> {
+        Ok(normalise(expr, &self.schema)?)
+    }
+
+    pub fn type_of(&self, expr: &Expr) -> Result<DataType> {
+        Ok(expr.get_type(&self.schema)?)
+    }
+
+    /// The column at this position, counting through all the tables.
+    pub fn column(&self, at: usize) -> Expr {
+        Expr::Column(self.schema.qualified_field(at).into())
+    }
+
+    pub fn qualifier(&self, table: usize) -> TableReference {
+        TableReference::bare(self.roles[table].as_str())
+    }
+
     pub fn locate(&self, column: &Column) -> Result<ColumnRef> {
         Ok(self.columns[self.schema.index_of_column(column)?])
     }
@@ -104,6 +121,7 @@ impl Scope {
     }
 
     fn plan(&self, mut sql: ast::Expr) -> Result<Expr> {
+        super::dialect::rewrite(&mut sql)?;
         let qualify = |part: &mut ast::Expr| {
             match name_parts(part).map(|parts| self.resolve(parts)) {
                 Some(Err(error)) => return ControlFlow::Break(error),

@@ -1,6 +1,7 @@
 //! Which cells a read takes: a set of codes per dimension, and the conditions that are no such set.
 
 use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 
 use super::{Reader, Select, predicate};
@@ -25,19 +26,27 @@ impl Filter {
         Ok(())
     }
 
+    /// The cube's dimensions, as the columns of one table.
+    pub fn scope(reader: &Reader) -> Result<Scope> {
+        let fields = reader.schema().dimensions.iter().map(|d| Field::new(&d.name, d.kind.arrow(), true));
+        Scope::new("dimension", [(&*reader.catalog().name, &Schema::new(Vec::from_iter(fields)))])
+    }
+
     /// Adds a SQL condition on the cube's dimensions.
     pub fn sql(&mut self, reader: &Reader, condition: &str) -> Result<()> {
-        let fields = reader.schema().dimensions.iter().map(|d| Field::new(&d.name, d.kind.arrow(), true));
-        let scope =
-            Scope::new("dimension", [(&*reader.catalog().name, &Schema::new(Vec::from_iter(fields)))])?;
-        let bound = scope.bind(parse::expression(condition)?)?.condition()?;
+        let scope = Self::scope(reader)?;
+        self.condition(reader, &scope, &scope.bind(parse::expression(condition)?)?.condition()?.expr)
+    }
+
+    /// Adds a condition that is bound in `Self::scope`.
+    pub fn condition(&mut self, reader: &Reader, scope: &Scope, condition: &Expr) -> Result<()> {
         let mut rest = Vec::new();
-        for part in split_conjunction(&bound.expr) {
-            let analysis = predicate::analyse(reader, &scope, part)?;
+        for part in split_conjunction(condition) {
+            let analysis = predicate::analyse(reader, scope, part)?;
             analysis.sets.into_iter().for_each(|(dimension, codes)| self.restrict(reader, dimension, codes));
             rest.extend((!analysis.exact).then(|| part.clone()));
         }
-        self.residuals.extend(conjunction(rest).map(|rest| scope.compile(rest)).transpose()?);
+        self.residuals.extend(conjunction(rest).map(|rest| scope.compile(rest)?.condition()).transpose()?);
         Ok(())
     }
 
@@ -49,7 +58,7 @@ impl Filter {
         }
     }
 
-    pub(super) fn set(&self, dimension: usize) -> Option<&CodeSet> {
+    pub fn set(&self, dimension: usize) -> Option<&CodeSet> {
         self.sets.iter().find(|(restricted, _)| *restricted == dimension).map(|(_, codes)| codes)
     }
 

@@ -19,6 +19,6 @@ mod walk;
 pub use cache::Cache;
 pub use filter::Filter;
 pub use point::Point;
-pub use reader::Reader;
-pub use scan::{ReadStats, Request};
+pub use reader::{Reader, loaded};
+pub use scan::{Answer, ReadStats, Request};
 pub use select::Select;

@@ -35,7 +35,7 @@ impl Point {
             };
             dimensions.iter().filter_map(place).map(|(_, limbs)| limbs.start).collect()
         });
-        let cuboid = stored.unwrap_or_else(|| reader.route(id, one_value));
+        let cuboid = stored.unwrap_or_else(|| reader.route(id, one_value).1);
         Self { dimensions, measures, cuboid, places }
     }
 

@@ -5,14 +5,13 @@
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Between, BinaryExpr, Cast, Expr, Operator};
 
 use super::dimension::Dimension;
 use super::{Reader, Select, select};
 use crate::codec::{Code, CodeSet};
 use crate::error::Result;
-use crate::expr::Scope;
+use crate::expr::{Scope, constant, keeps_values};
 use crate::model::{ColumnType, Value};
 
 /// The most codes to try, for a dimension whose values are not listed in a dictionary.
@@ -100,8 +99,10 @@ impl Analyser<'_> {
     fn dimension(&self, operand: &Expr) -> Result<Option<Dimension<'_>>> {
         Ok(match operand {
             Expr::Column(column) => Some(self.reader.dimension(self.scope.locate(column)?.column)),
-            Expr::Cast(Cast { expr, field }) if matches!(**expr, Expr::Column(_)) => {
-                self.dimension(expr)?.filter(|dimension| keeps_values(dimension.kind(), field.data_type()))
+            Expr::Cast(Cast { expr, field }) => {
+                let from = ColumnType::of(&self.scope.type_of(expr)?);
+                self.dimension(expr)?
+                    .filter(|_| from.is_ok_and(|from| keeps_values(&from, field.data_type())))
             }
             _ => None,
         })
@@ -168,23 +169,5 @@ impl Analyser<'_> {
             );
         }
         Ok(Analysis::of(dimension, CodeSet::from(found).intersection(dimension.codes())))
-    }
-}
-
-fn constant(expr: &Expr) -> Option<Value<'static>> {
-    let Expr::Literal(literal, _) = expr else { return None };
-    Value::from_array(&literal.to_array().ok()?).ok()?.pop()
-}
-
-fn keeps_values(from: &ColumnType, to: &DataType) -> bool {
-    use ColumnType as T;
-    let Ok(kind) = ColumnType::of(to) else { return false };
-    match (from, &kind) {
-        (T::Text, T::Text) | (T::Float, T::Double) | (T::Date, T::Timestamp { zone: None, .. }) => true,
-        (T::Integer | T::Decimal { .. }, T::Decimal { scale, .. }) => from.exact_scale() <= Some(*scale),
-        (T::Timestamp { unit, zone }, T::Timestamp { unit: finer, zone: same }) => {
-            unit <= finer && zone == same
-        }
-        _ => false,
     }
 }

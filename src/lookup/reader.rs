@@ -20,7 +20,7 @@ pub struct Reader {
 
 /// The cell's content, loaded now if it has none. Racing threads may each load it.
 #[inline]
-pub(super) fn loaded<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
+pub fn loaded<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
     match cell.get() {
         Some(content) => Ok(content),
         None => load().map(|content| cell.get_or_init(|| content)),

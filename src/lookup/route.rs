@@ -15,8 +15,12 @@ pub struct Narrowing {
 }
 
 impl Reader {
-    /// The position of the cheapest cuboid that holds `needed`. The base cuboid always does.
-    pub(super) fn route(&self, needed: CuboidId, narrowing: impl Fn(usize) -> Option<Narrowing>) -> usize {
+    /// The cost and the position of the cheapest cuboid that holds `needed`. The base cuboid always does.
+    pub(super) fn route(
+        &self,
+        needed: CuboidId,
+        narrowing: impl Fn(usize) -> Option<Narrowing>,
+    ) -> (f64, usize) {
         let narrowings: Vec<_> = (0..self.schema().dimensions.len()).map(narrowing).collect();
         let cuboids = self.schema().cuboids.iter().zip(&self.info().cuboids).enumerate();
         let costs =
@@ -33,6 +37,8 @@ impl Reader {
                 }
                 (cost, size.cells, at)
             });
-        costs.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))).map_or(0, |(.., at)| at)
+        costs
+            .min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)))
+            .map_or((0.0, 0), |(cost, _, at)| (cost, at))
     }
 }

@@ -65,13 +65,10 @@ pub struct Answer<'a> {
 impl Reader {
     /// Reads the cheapest cuboid, unless one is `chosen`.
     pub fn scan<'a>(&'a self, request: Request<'a>, chosen: Option<CuboidId>) -> Result<Answer<'a>> {
-        let narrowing = |dimension| {
-            let (codes, all) = (request.filter.set(dimension)?, self.dimension(dimension));
-            let share = (codes.size() / all.codes().size()).max(1.0 / (all.values() + 1) as f64);
-            Some(Narrowing { share, ranges: codes.ranges().len() as f64 })
-        };
         let needed = CuboidId::of(request.by.iter().copied()) | request.filter.dimensions();
-        let Some(chosen) = chosen else { return self.scan_cuboid(self.route(needed, narrowing), request) };
+        let Some(chosen) = chosen else {
+            return self.scan_cuboid(self.cheapest(request.by, request.filter).1, request);
+        };
         match needed.dimensions().find(|&dimension| !chosen.has(dimension)) {
             Some(lacked) => Err(Error::invalid(format!(
                 "cuboid {chosen} lacks `{}`",
@@ -79,6 +76,15 @@ impl Reader {
             ))),
             None => self.scan_cuboid(self.stored(chosen)?, request),
         }
+    }
+
+    /// The cost and the position of the cheapest cuboid for a read.
+    pub fn cheapest(&self, by: &[usize], filter: &Filter) -> (f64, usize) {
+        self.route(CuboidId::of(by.iter().copied()) | filter.dimensions(), |dimension| {
+            let (codes, all) = (filter.set(dimension)?, self.dimension(dimension));
+            let share = (codes.size() / all.codes().size()).max(1.0 / (all.values() + 1) as f64);
+            Some(Narrowing { share, ranges: codes.ranges().len() as f64 })
+        })
     }
 
     fn stored(&self, id: CuboidId) -> Result<usize> {

@@ -129,6 +129,11 @@ impl Function {
 }
 
 impl Measure {
+    /// The row count.
+    pub fn rows(name: String) -> Self {
+        let (argument_type, result) = (ColumnType::Integer, ColumnType::Integer);
+        Self { name, function: Function::CountRows, argument_type, result, state: State::ROWS, nulls: None }
+    }
     /// The states that finishing these measures may ask for, each once. Unless `zero_sums`, those
     /// that only tell a sum of zero from a sum of nothing are left out.
     pub fn states_of(measures: &[Self], zero_sums: bool) -> SmallVec<[usize; 8]> {

@@ -144,6 +144,25 @@ impl Lane {
         }
     }
 
+    /// The state of each row taken so many times.
+    pub fn repeated(mut self, times: &[i64]) -> Result<Self> {
+        match &mut self {
+            Self::Sums(sums) => {
+                let products =
+                    times.iter().enumerate().map(|(at, &times)| sums.get(at).checked_mul(times.into()));
+                *sums = Sums::of_wide(products.collect::<Option<_>>().ok_or_else(super::sums::overflow)?);
+            }
+            Self::FloatSums(sums) => {
+                sums.iter_mut().zip(times).for_each(|(sum, &times)| *sum *= times as f64)
+            }
+            Self::Moments(all) => {
+                all.iter_mut().zip(times).for_each(|(moments, &times)| moments.count *= times as u64)
+            }
+            Self::Greatest(_) | Self::Texts { .. } => {}
+        }
+        Ok(self)
+    }
+
     pub fn append(&mut self, other: &Self) {
         match (self, other) {
             (Self::Sums(sums), Self::Sums(more)) => sums.append(more),

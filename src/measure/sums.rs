@@ -170,5 +170,9 @@ fn add_checked<V: Copy>(
         let (sum, overflow) = total.overflowing_add(widen(value));
         (*total, overflowed) = (sum, overflowed | overflow);
     });
-    if overflowed { Err(Error::data("overflow: a sum has more than 38 digits")) } else { Ok(()) }
+    if overflowed { Err(overflow()) } else { Ok(()) }
+}
+
+pub(super) fn overflow() -> Error {
+    Error::data("overflow: a sum has more than 38 digits")
 }

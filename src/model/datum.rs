@@ -57,6 +57,22 @@ impl Values {
         Datum::Text(&text[start as usize..self.numbers[at] as usize])
     }
 
+    /// Quicker than comparing the result of `get`.
+    #[inline(always)]
+    pub fn is(&self, at: usize, datum: Datum<'_>) -> bool {
+        match (datum, &self.text) {
+            (Datum::Number(number), _) => self.numbers[at] == number,
+            (Datum::Text(wanted), Some(text)) => {
+                let start = at.checked_sub(1).map_or(0, |before| self.numbers[before]);
+                match (&text.as_bytes()[start as usize..self.numbers[at] as usize], wanted.as_bytes()) {
+                    ([own], [wanted]) => own == wanted,
+                    (own, wanted) => own == wanted,
+                }
+            }
+            (Datum::Text(_), None) => false,
+        }
+    }
+
     pub fn push(&mut self, datum: Datum<'_>) {
         self.numbers.push(match datum {
             Datum::Number(number) => number,

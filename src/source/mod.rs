@@ -12,6 +12,7 @@ mod reading;
 mod table;
 mod text;
 
+pub use listing::{Change, changes};
 pub use reading::{Batch, Reading};
 pub use table::{Doubt, SourceTable, Weight};
 pub use text::read_to_string;

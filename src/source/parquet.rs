@@ -40,6 +40,13 @@ impl ParquetFile {
         self.0.schema().clone()
     }
 
+    /// Whether any reader would find just these columns in it, and read them as this one does.
+    pub fn has_plainly(&self, columns: &Schema) -> bool {
+        let own = self.0.schema().fields().iter().map(|field| (field.name(), canonical(field.data_type())));
+        own.eq(columns.fields().iter().map(|field| (field.name(), field.data_type().clone())))
+            && self.0.parquet_schema().columns().iter().all(|column| column.physical_type() != Type::INT96)
+    }
+
     /// The rows in each row group.
     pub fn parts(&self) -> Vec<u64> {
         self.0.metadata().row_groups().iter().map(|group| group.num_rows() as u64).collect()

@@ -144,7 +144,11 @@ impl SourceTable {
     pub fn open(table: &Table, folder: &Path, expected: &[String]) -> Result<Self> {
         let text = TextOptions::new(table, expected)?;
         let open = |file: SourceFile| Content::open(&file, table, &text).map(|content| (file, content));
-        let files = listing::list(folder, &table.path)?.into_par_iter().map(open).collect::<Result<_>>()?;
+        let files: Vec<_> =
+            listing::list(folder, &table.path)?.into_par_iter().map(open).collect::<Result<_>>()?;
+        if files.is_empty() {
+            return Err(Error::data(format!("no file matches {}", folder.join(&table.path).display())));
+        }
         Self::survey(files, table, text, folder)
     }
 
@@ -156,7 +160,7 @@ impl SourceTable {
             return Err(Error::invalid("a table in memory needs one or more batches, all of one schema"));
         }
         let bytes = batches.iter().map(|batch| batch.get_array_memory_size() as u64).sum();
-        let fingerprint = Fingerprint { path: String::new(), bytes, modified: 0 };
+        let fingerprint = Fingerprint { path: String::new(), bytes, modified: 0, hash: None };
         let (file, table) =
             (SourceFile { path: name.into(), fingerprint, partitions: Vec::new() }, Table::default());
         Self::survey(
@@ -236,6 +240,28 @@ impl SourceTable {
 
     pub fn fingerprints(&self) -> Vec<Fingerprint> {
         self.files.iter().map(|(file, _)| file.fingerprint.clone()).collect()
+    }
+
+    /// Reads every byte of every file.
+    pub fn hashed_fingerprints(&self) -> Result<Vec<Fingerprint>> {
+        let hashed = |(file, content): &(SourceFile, Content)| {
+            let hash = (!matches!(content, Content::Memory(_)))
+                .then(|| listing::content_hash(&file.path))
+                .transpose()?;
+            Ok(Fingerprint { hash, ..file.fingerprint.clone() })
+        };
+        self.files.par_iter().map(hashed).collect()
+    }
+
+    /// Each file with its size, if all are Parquet files that have just these columns already.
+    pub fn plain_parquet(&self, columns: &Schema) -> Option<Vec<(&Path, u64)>> {
+        let plain = self
+            .files
+            .iter()
+            .all(|(_, content)| matches!(content, Content::Parquet(file) if file.has_plainly(columns)));
+        plain.then(|| {
+            self.files.iter().map(|(file, _)| (file.path.as_path(), file.fingerprint.bytes)).collect()
+        })
     }
 
     /// Fails if a file is no longer as it was when the table was opened.

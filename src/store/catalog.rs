@@ -42,6 +42,8 @@ pub struct Fingerprint {
     pub bytes: u64,
     /// Nanoseconds since 1970.
     pub modified: i128,
+    /// The XXH3-64 of its bytes, once a build has read them.
+    pub hash: Option<u64>,
 }
 
 /// What all of a cube's segments have in common.
@@ -81,12 +83,20 @@ pub struct SegmentInfo {
     pub rows: u64,
     /// The size of its files.
     pub bytes: u64,
-    /// Per join, the fact rows that found no match.
-    pub unmatched: Vec<u64>,
+    /// In the definition's order.
+    pub joins: Vec<JoinStats>,
     /// In the schema's order.
     pub dimensions: Vec<DimensionCodes>,
     /// In the schema's order.
     pub cuboids: Vec<CuboidSize>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct JoinStats {
+    /// The fact rows that found no match.
+    pub unmatched: u64,
+    /// A dimension that is NULL for just those rows.
+    pub witness: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,13 +4,14 @@
 
 mod catalog;
 mod folder;
+mod registry;
 mod segment;
 mod segment_writer;
 mod writer;
 
 pub use catalog::{
-    Catalog, CuboidLayout, CuboidSize, DimensionCodes, Fingerprint, Schema, SegmentId, SegmentInfo,
-    SourceInfo, StoredDimension,
+    Catalog, CuboidLayout, CuboidSize, DimensionCodes, Fingerprint, JoinStats, Schema, SegmentId,
+    SegmentInfo, SourceInfo, StoredDimension,
 };
 pub use folder::{StoreFolder, Version};
 pub use segment::{BlockCache, Segment};

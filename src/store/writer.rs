@@ -16,7 +16,7 @@ const LOCK: &str = "LOCK";
 const NEXT_CATALOG: &str = "CATALOG.next";
 
 pub struct Writer {
-    store: StoreFolder,
+    pub(super) store: StoreFolder,
     _lock: File,
 }
 
@@ -125,7 +125,7 @@ fn numbered(folder: &Path, prefix: &str) -> Result<Vec<u64>> {
     Ok(entries(folder)?.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect())
 }
 
-fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {
+pub(super) fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {
     File::create(path).and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all())).at(path)
 }
 

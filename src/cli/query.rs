@@ -1,0 +1,149 @@
+//! `query`, its prompt, and `explain`.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use cubekv::{Error, ErrorKind, Report, Result, Rows, Session, Store};
+use indicatif::{DecimalBytes, HumanCount};
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use super::arguments::SqlSettings;
+use super::output::{
+    Format, counts, print_error, print_json, print_rows, printable, rows_of, stdout, write_rows,
+};
+
+fn session(store: &Store, settings: &SqlSettings) -> Session {
+    store.session().cube_only(settings.cube_only).as_built(settings.as_built).memory_limit(settings.memory)
+}
+
+fn script(sql: String) -> Result<String> {
+    Ok(if sql == "-" {
+        io::read_to_string(io::stdin())?.trim_start_matches('\u{feff}').to_owned()
+    } else {
+        sql
+    })
+}
+
+pub fn run(
+    store: &Store,
+    settings: &SqlSettings,
+    sql: Option<String>,
+    output: Option<&Path>,
+    format: Format,
+) -> Result<()> {
+    let mut session = session(store, settings);
+    match (sql, output) {
+        (Some(sql), Some(path)) => save(&mut session, &script(sql)?, path),
+        (None, _) if io::stdin().is_terminal() => prompt(&mut session, format),
+        (sql, _) => session.run(&script(sql.unwrap_or_else(|| "-".into()))?, |rows| print(rows, format)),
+    }
+}
+
+fn notify(rows: &Rows) {
+    rows.report().notices.iter().for_each(|notice| eprintln!("notice: {}", printable(notice)));
+}
+
+fn print(mut rows: Rows, format: Format) -> Result<()> {
+    notify(&rows);
+    write_rows(&rows.schema(), &mut rows, format, &mut stdout())
+}
+
+/// The file appears only once it is whole.
+fn save(session: &mut Session, sql: &str, path: &Path) -> Result<()> {
+    let refuse = |why: &str| Error::new(ErrorKind::Invalid, format!("--output {}: {why}", path.display()));
+    let format = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("csv") => Some(Format::Csv),
+        Some("json") => Some(Format::Json),
+        Some("parquet") => None,
+        _ => return Err(refuse("the name must end in .csv, .json or .parquet")),
+    };
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let partial =
+        tempfile::Builder::new().prefix(".cubekv").make_in(folder, |path| std::fs::File::create_new(path))?;
+    let mut queries = 0;
+    session.run(sql, |mut rows| {
+        queries += 1;
+        notify(&rows);
+        match format {
+            _ if queries > 1 => Err(refuse("a file holds the rows of one query")),
+            Some(format) => {
+                write_rows(&rows.schema(), &mut rows, format, &mut BufWriter::new(partial.as_file()))
+            }
+            None => rows.write_parquet(partial.as_file()),
+        }
+    })?;
+    if queries == 0 {
+        return Err(refuse("there is no query"));
+    }
+    Ok(partial.persist(path).map(drop).map_err(io::Error::from)?)
+}
+
+fn prompt(session: &mut Session, format: Format) -> Result<()> {
+    let failed = |error: ReadlineError| Error::new(ErrorKind::Io, error);
+    let (mut editor, mut pending) = (DefaultEditor::new().map_err(failed)?, String::new());
+    // A prompt works without its history, so failing to load or save that is no error.
+    let history: Option<PathBuf> = std::env::home_dir().map(|home| home.join(".cubekv_history"));
+    history.iter().for_each(|history| drop(editor.load_history(history)));
+    eprintln!("End a statement with `;`. Ctrl-D leaves.");
+    loop {
+        match editor.readline(if pending.is_empty() { "cubekv> " } else { "   ...> " }) {
+            Ok(line) => pending.extend([line.as_str(), "\n"]),
+            Err(ReadlineError::Interrupted) => pending.clear(),
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(failed(error)),
+        }
+        if pending.trim_end().ends_with(';') || pending.trim().is_empty() {
+            let sql = std::mem::take(&mut pending);
+            editor.add_history_entry(sql.trim_end()).map_err(failed)?;
+            history.iter().for_each(|history| drop(editor.save_history(history)));
+            session.run(&sql, |rows| print(rows, format)).unwrap_or_else(|error| print_error(&error));
+        }
+    }
+}
+
+pub fn explain(store: &Store, settings: &SqlSettings, sql: String, format: Format) -> Result<()> {
+    session(store, settings).run(&script(sql)?, |mut rows| {
+        rows.by_ref().try_for_each(|batch| batch.map(drop))?;
+        let report = rows.report();
+        let totals = [
+            ("cells_read", report.cells_read),
+            ("bytes_read", report.bytes_read),
+            ("source_bytes_read", report.source_bytes_read),
+        ];
+        match format {
+            Format::Json => print_json(&report),
+            Format::Csv => print_rows(&rows_of(totals.map(|(name, count)| (name, counts([count]))))?, format),
+            Format::Table => describe(&report),
+        }
+    })
+}
+
+fn describe(report: &Report) -> Result<()> {
+    let mut lines = Vec::new();
+    for read in &report.reads {
+        let column = |(name, ranges): &(String, Option<usize>)| {
+            ranges.map_or_else(|| name.clone(), |ranges| format!("{name} in {ranges} range(s)"))
+        };
+        let key: Vec<String> = read.key.iter().map(column).collect();
+        let (cells, bytes) = (HumanCount(read.cells), DecimalBytes(read.bytes));
+        lines.push(format!(
+            "cube {}, cuboid {} ({}): {} shard(s), {cells} cells, {bytes}",
+            read.cube,
+            read.cuboid,
+            key.join(", "),
+            read.shards
+        ));
+    }
+    lines.extend(report.passed_over.iter().map(|(cube, why)| format!("passed over cube {cube}: {why}")));
+    lines.extend(report.notices.iter().cloned());
+    lines.push(format!(
+        "read {} cells in {} from cubes, and {} from source files",
+        HumanCount(report.cells_read),
+        DecimalBytes(report.bytes_read),
+        DecimalBytes(report.source_bytes_read)
+    ));
+    let mut out = stdout();
+    lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+    Ok(out.flush()?)
+}

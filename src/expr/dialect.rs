@@ -1,0 +1,144 @@
+//! Hive's, Kylin's and JDBC's functions, rewritten on the syntax tree to ones that DataFusion has.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    self, CeilFloorKind, DateTimeField, FunctionArg, FunctionArgExpr, FunctionArguments, VisitMut,
+};
+
+use super::parse;
+use crate::error::Result;
+
+/// A function, its number of arguments, and what it stands for. `_1` is its first argument.
+const MEANINGS: &[(&str, usize, &str)] = &[
+    ("year", 1, "date_part('year', _1)"),
+    ("quarter", 1, "date_part('quarter', _1)"),
+    ("month", 1, "date_part('month', _1)"),
+    ("week", 1, "date_part('week', _1)"),
+    ("weekofyear", 1, "date_part('week', _1)"),
+    ("day", 1, "date_part('day', _1)"),
+    ("dayofmonth", 1, "date_part('day', _1)"),
+    ("dayofyear", 1, "date_part('doy', _1)"),
+    ("dayofweek", 1, "(date_part('dow', _1) + 1)"),
+    ("hour", 1, "date_part('hour', _1)"),
+    ("minute", 1, "date_part('minute', _1)"),
+    ("second", 1, "date_part('second', _1)"),
+    ("dayname", 1, "to_char(_1, '%A')"),
+    ("monthname", 1, "to_char(_1, '%B')"),
+    ("curdate", 0, "current_date()"),
+    ("curtime", 0, "current_time()"),
+    ("datediff", 2, "timestampdiff('day', cast(_2 as date), cast(_1 as date))"),
+    ("date_add", 2, "timestampadd('day', _2, cast(_1 as date))"),
+    ("date_sub", 2, "timestampadd('day', 0 - _2, cast(_1 as date))"),
+    ("add_months", 2, "timestampadd('month', _2, cast(_1 as date))"),
+    ("mod", 2, "(_1 % _2)"),
+    ("ceiling", 1, "ceil(_1)"),
+    ("truncate", 2, "trunc(_1, _2)"),
+    ("sign", 1, "signum(_1)"),
+    ("log", 1, "ln(_1)"),
+    ("ucase", 1, "upper(_1)"),
+    ("lcase", 1, "lower(_1)"),
+    ("char", 1, "chr(_1)"),
+    ("space", 1, "repeat(' ', _1)"),
+    ("locate", 2, "strpos(_2, _1)"),
+    ("insert", 4, "overlay(_1 placing _4 from _2 for _3)"),
+    ("if", 3, "case when _1 then _2 else _3 end"),
+];
+
+pub fn rewrite(tree: &mut impl VisitMut) -> Result<()> {
+    let visit = |sql: &mut ast::Expr| translate(sql).map_or_else(ControlFlow::Break, ControlFlow::Continue);
+    ast::visit_expressions_mut(tree, visit).break_value().map_or(Ok(()), Err)
+}
+
+/// A template with its `_1`, `_2` and so on filled in.
+pub fn filled(template: &str, arguments: &[ast::Expr]) -> Result<ast::Expr> {
+    let mut sql = parse::expression(template)?;
+    let _: ControlFlow<()> = ast::visit_expressions_mut(&mut sql, |part| {
+        if let ast::Expr::Identifier(name) = part
+            && let Some(number) = name.value.strip_prefix('_').and_then(|number| number.parse::<usize>().ok())
+        {
+            *part = ast::Expr::Nested(Box::new(arguments[number - 1].clone()));
+        }
+        ControlFlow::Continue(())
+    });
+    Ok(sql)
+}
+
+/// A call's plain arguments.
+pub fn arguments(call: &mut ast::Function) -> Vec<&mut ast::Expr> {
+    let FunctionArguments::List(list) = &mut call.args else { return Vec::new() };
+    let plain = list.args.iter_mut().filter_map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
+        _ => None,
+    });
+    plain.collect()
+}
+
+fn translate(sql: &mut ast::Expr) -> Result<()> {
+    let unit_of = |field: &DateTimeField| {
+        Some(field.to_string().to_lowercase()).filter(|unit| unit.chars().all(char::is_alphabetic))
+    };
+    match sql {
+        ast::Expr::Floor { expr, field: CeilFloorKind::DateTimeField(field) }
+            if *field != DateTimeField::NoDateTime =>
+        {
+            *sql = filled(
+                &format!("time_floor('{}', _1)", unit_of(field).unwrap_or_default()),
+                &[(**expr).clone()],
+            )?;
+        }
+        ast::Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(field) }
+            if *field != DateTimeField::NoDateTime =>
+        {
+            *sql = filled(
+                &format!("time_ceil('{}', _1)", unit_of(field).unwrap_or_default()),
+                &[(**expr).clone()],
+            )?;
+        }
+        ast::Expr::Convert { expr, data_type: Some(kind), .. } => {
+            let kind = kind.to_string().to_lowercase();
+            *sql = filled(
+                &format!(
+                    "cast(_1 as {})",
+                    kind.trim_start_matches("sql_")
+                        .replace("longvarchar", "varchar")
+                        .replace("wvarchar", "varchar")
+                ),
+                &[(**expr).clone()],
+            )?;
+        }
+        ast::Expr::Function(call) => {
+            call.uses_odbc_syntax = false;
+            let name = call.name.to_string().to_lowercase();
+            let mut given = arguments(call);
+            match (name.as_str(), &mut given[..]) {
+                ("timestampadd" | "timestampdiff", [unit, ..])
+                    if matches!(unit, ast::Expr::Identifier(_)) =>
+                {
+                    let word = unit.to_string().to_lowercase();
+                    **unit = ast::Expr::value(ast::Value::SingleQuotedString(
+                        word.trim_start_matches("sql_tsi_").to_owned(),
+                    ));
+                }
+                ("sum", [argument]) => **argument = filled("summand(_1)", std::slice::from_ref(argument))?,
+                ("avg", [argument]) => {
+                    **argument = filled("cast(summand(_1) as double)", std::slice::from_ref(argument))?
+                }
+                ("variance", _) => call.name = ast::Ident::new("var_samp").into(),
+                ("grouping_id", _) => call.name = ast::Ident::new("grouping").into(),
+                (_, given) => {
+                    if let Some((.., meaning)) =
+                        MEANINGS.iter().find(|&&(known, count, _)| known == name && count == given.len())
+                    {
+                        *sql = filled(
+                            meaning,
+                            &given.iter().map(|argument| (**argument).clone()).collect::<Vec<_>>(),
+                        )?;
+                    }
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! A built cube's definition, bound as queries are, so that their expressions can be compared.
+
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::{Cast, Expr, cast};
+
+use super::tables::built_schema;
+use crate::error::{Error, Result};
+use crate::expr::{Scope, parse};
+use crate::lookup::{Filter, Reader, loaded};
+use crate::measure::StateKind;
+use crate::model::{ColumnType, Definition, name};
+
+pub struct CubeModel {
+    pub reader: Arc<Reader>,
+    pub definition: Definition,
+    bound: OnceLock<BoundCube>,
+}
+
+pub struct BoundCube {
+    /// The fact table and then each join's.
+    pub tables: Scope,
+    /// The dimensions, as the columns of one table.
+    pub dimensions: Scope,
+    /// Each join's equalities.
+    pub joins: Vec<Vec<Expr>>,
+    pub filter: Vec<Expr>,
+    /// Each dimension's expression, and the same value in terms of `dimensions`.
+    stand_ins: Vec<(Expr, Expr)>,
+    /// Each state's kind and argument.
+    states: Vec<(StateKind, Option<Expr>)>,
+}
+
+impl CubeModel {
+    pub fn new(reader: Arc<Reader>) -> Result<Self> {
+        Ok(Self {
+            definition: Definition::parse(&reader.catalog().definition)?,
+            reader,
+            bound: OnceLock::new(),
+        })
+    }
+
+    /// The name of the table at this position of the star.
+    pub fn table(&self, at: usize) -> String {
+        name::fold(at.checked_sub(1).map_or(&self.definition.fact, |join| &self.definition.joins[join].table))
+    }
+
+    pub fn bound(&self) -> Result<&BoundCube> {
+        loaded(&self.bound, || self.bind())
+    }
+
+    fn bind(&self) -> Result<BoundCube> {
+        let (definition, catalog) = (&self.definition, self.reader.catalog());
+        let roles: Vec<&str> = [definition.fact.as_str()]
+            .into_iter()
+            .chain(definition.joins.iter().map(|join| join.role()))
+            .collect();
+        let built =
+            |at: usize| catalog.sources.iter().find(|built| name::same(&built.table, &self.table(at)));
+        let schemas: Vec<_> = (0..roles.len()).filter_map(built).map(built_schema).collect::<Result<_>>()?;
+        let scope = |count: usize| {
+            Scope::new("column", roles.iter().zip(&schemas[..count]).map(|(&role, schema)| (role, &**schema)))
+        };
+        let conjuncts =
+            |scope: &Scope, sql: &str| Ok(split_conjunction_owned(scope.bind(parse::expression(sql)?)?.expr));
+        let joins = (2..)
+            .zip(&definition.joins)
+            .map(|(count, join)| conjuncts(&scope(count)?, &join.on))
+            .collect::<Result<_>>()?;
+
+        let (tables, dimensions) = (scope(roles.len())?, Filter::scope(&self.reader)?);
+        let mut stand_ins = Vec::new();
+        for (at, (declared, stored)) in
+            definition.dimensions.iter().zip(&catalog.schema.dimensions).enumerate()
+        {
+            let (bound, column) = (tables.bind(parse::dimension(declared)?)?, dimensions.column(at));
+            let same_type = bound.data_type == stored.kind.arrow();
+            if !bound.columns.is_empty() && !bound.data_type.is_null() {
+                stand_ins.push((bound.expr, if same_type { column } else { cast(column, bound.data_type) }));
+            }
+        }
+        let mut states = Vec::new();
+        for state in &catalog.schema.states {
+            let argument = (state.kind != StateKind::Rows)
+                .then(|| tables.bind(parse::expression(&state.argument)?))
+                .transpose()?;
+            states
+                .push((state.kind, argument.map(|argument| without_casts(&argument.expr, &tables).clone())));
+        }
+        let filter = definition.filter.as_ref().map_or(Ok(Vec::new()), |sql| conjuncts(&tables, sql))?;
+        Ok(BoundCube { tables, dimensions, joins, filter, stand_ins, states })
+    }
+}
+
+impl BoundCube {
+    /// An expression over the star's tables as one over the dimensions, or why there is none.
+    pub fn over_dimensions(&self, expr: Expr) -> Result<Expr> {
+        if expr.is_volatile() {
+            return Err(Error::invalid(format!("`{expr}` differs from row to row")));
+        }
+        let rewritten =
+            expr.transform_down(|part| match (self.stand_ins.iter().find(|(own, _)| *own == part), &part) {
+                (Some((_, stand_in)), _) => {
+                    Ok(Transformed::new(stand_in.clone(), true, TreeNodeRecursion::Jump))
+                }
+                (None, Expr::Column(column)) => {
+                    Err(Error::invalid(format!("it needs `{}` among its dimensions", column.name)).into())
+                }
+                _ => Ok(Transformed::no(part)),
+            });
+        Ok(rewritten?.data)
+    }
+
+    /// The position of the state of this kind and argument.
+    pub fn state(&self, kind: StateKind, argument: &Expr) -> Option<usize> {
+        let argument = without_casts(argument, &self.tables);
+        self.states.iter().position(|(own, of)| *own == kind && of.as_ref() == Some(argument))
+    }
+}
+
+/// An expression without the casts round it that leave its datums as they are.
+pub fn without_casts<'a>(expr: &'a Expr, scope: &Scope) -> &'a Expr {
+    let Expr::Cast(Cast { expr: inner, field }) = expr else { return expr };
+    let Ok(from) = scope.type_of(inner) else { return expr };
+    let scale = |kind: &DataType| ColumnType::of(kind).ok()?.exact_scale();
+    let digits = |kind: &DataType| match *kind {
+        DataType::Decimal128(precision, _) => precision,
+        _ => kind.primitive_width().map_or(0, |bytes| (bytes * 5).div_ceil(2) as u8 - u8::from(bytes == 8)),
+    };
+    let to = field.data_type();
+    let wider = scale(&from).is_some()
+        && scale(&from) == scale(to)
+        && digits(&from) <= digits(to)
+        && !to.is_unsigned_integer();
+    if wider || from.is_string() && to.is_string() { without_casts(inner, scope) } else { expr }
+}

@@ -1,0 +1,28 @@
+//! SQL over a store's source tables and cubes.
+//!
+//! One rule governs it: a query returns what it would from the files with no cube at all, and a
+//! cuboid is read only where that is provable. DataFusion parses and binds. `fit` then proves that
+//! a cube holds an aggregate, `aggregation` reads it, and what stands above it runs in `steps` or,
+//! with everything else, in DataFusion.
+
+mod aggregation;
+mod cube_model;
+mod cube_table;
+mod ddl;
+mod engine;
+mod fit;
+mod flatten;
+mod implication;
+mod planner;
+mod provider;
+mod query;
+mod report;
+mod session;
+mod steps;
+mod syntax;
+mod tables;
+mod tokens;
+
+pub use report::{CubeRead, Report, Rows};
+pub use session::{Prepared, Session};
+pub(crate) use tables::{Cubes, check_table_names};

@@ -1,0 +1,130 @@
+//! Binds a query to a store's tables with DataFusion's planner.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result as Planned, TableReference};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::{TableProvider, provider_as_source};
+use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
+};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::sql::planner::{PlannerContext, SqlToRel};
+use datafusion::sql::sqlparser::ast;
+
+use super::cube_table::CubeTable;
+use super::provider::SourceProvider;
+use super::report::SharedReport;
+use super::tables::Tables;
+use crate::error::Result;
+use crate::expr::{FUNCTIONS, exact};
+
+static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> =
+    LazyLock::new(SessionStateDefaults::default_aggregate_functions);
+static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(SessionStateDefaults::default_window_functions);
+
+pub struct Planner<'a> {
+    pub tables: &'a Tables,
+    pub functions: &'a HashMap<String, Arc<ScalarUDF>>,
+    pub as_built: bool,
+    pub report: &'a SharedReport,
+}
+
+impl Planner<'_> {
+    /// The query's plan, with its types settled and nothing else rewritten.
+    pub fn query(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
+        let plan = SqlToRel::new(self).sql_statement_to_plan(ast::Statement::Query(query))?;
+        let exact = plan.transform_up_with_subqueries(|plan| {
+            let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+            let rewrite = |expr: Expr| {
+                let name = names.save(&expr);
+                // Outer references and grouping sets have no type of their own here, and need none.
+                let exact = exact(expr.clone(), &schema).unwrap_or_else(|_| expr.clone());
+                Ok(if exact == expr { Transformed::no(expr) } else { Transformed::yes(name.restore(exact)) })
+            };
+            plan.map_expressions(rewrite)?
+                .map_data(LogicalPlan::recompute_schema)
+                .map(|plan| Transformed::yes(plan.data))
+        });
+        Ok(TypeCoercion::new().analyze(exact?.data, self.options())?)
+    }
+
+    pub fn condition(&self, sql: ast::Expr, schema: &DFSchema) -> Result<Expr> {
+        Ok(SqlToRel::new(self).sql_to_expr(sql, schema, &mut PlannerContext::new())?)
+    }
+}
+
+impl ContextProvider for Planner<'_> {
+    fn get_table_source(&self, name: TableReference) -> Planned<Arc<dyn TableSource>> {
+        let (name, report) = (name.to_string(), self.report.clone());
+        let provider: Arc<dyn TableProvider> = match (self.tables.source(&name), self.tables.cube(&name)) {
+            (Some(source), _) => Arc::new(SourceProvider {
+                schema: source.schema(self.as_built)?,
+                source: source.clone(),
+                report,
+            }),
+            (None, Some(cube)) => Arc::new(CubeTable::new(cube.model.clone(), report)),
+            (None, None) => return Err(self.tables.unknown(&name).into()),
+        };
+        Ok(provider_as_source(provider))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        FUNCTIONS.get_expr_planners()
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        FUNCTIONS.get_type_planner()
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        self.functions.get(name).cloned().or_else(|| FUNCTIONS.get_function_meta(name))
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        AGGREGATES
+            .iter()
+            .find(|known| known.name() == name || known.aliases().iter().any(|alias| alias == name))
+            .cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        WINDOWS.iter().find(|known| known.name() == name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &FUNCTIONS.options
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        FUNCTIONS.udf_names().into_iter().chain(self.functions.keys().cloned()).collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        AGGREGATES.iter().map(|known| known.name().to_owned()).collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        WINDOWS.iter().map(|known| known.name().to_owned()).collect()
+    }
+}
