@@ -71,17 +71,3 @@ pub fn run_ends(values: &[u32], mut each: impl FnMut(u32, u32)) {
     );
     each(values[values.len() - 1], values.len() as u32);
 }
-
-/// Hints that `byte` will soon be read.
-#[inline(always)]
-pub fn prefetch(byte: &u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch changes nothing that a program can see, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
-            std::ptr::from_ref(byte).cast(),
-        );
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = byte;
-}

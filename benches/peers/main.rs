@@ -2,8 +2,10 @@
 //!
 //! `STORE lookups CUBE KEY SCRATCH` times cubekv, SQLite and plain RocksDB on one cuboid's cells.
 //! `STORE rollup CUBE KEY BY` times that cuboid's roll-up.
+//! `STORE sql QUERIES.json` and `STORE fallback DATA QUERY` time SQL.
 
 mod plain_rocksdb;
+mod sql;
 mod sqlite;
 
 use std::hint::black_box;
@@ -32,12 +34,16 @@ trait Engine {
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let [store, work, cube, key, last] = &arguments[..] else {
-        return Err("run this through tools/compare".into());
+    let store = || Store::open(&arguments[0]);
+    let report = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [_, "lookups", cube, key, scratch] => {
+            lookups(&store()?.cube(cube)?, &Vec::from_iter(key.split(',')), Path::new(scratch))?
+        }
+        [_, "rollup", cube, key, by] => rollup(&store()?.cube(cube)?, &Vec::from_iter(key.split(',')), by)?,
+        [_, "sql", queries] => sql::shapes(&store()?, Path::new(queries))?,
+        [_, "fallback", data, query] => sql::fallback(&store()?, Path::new(data), query)?,
+        _ => return Err("run this through tools/compare".into()),
     };
-    let (cube, key): (_, Vec<&str>) = (Store::open(store)?.cube(cube)?, key.split(',').collect());
-    let report =
-        if work == "lookups" { lookups(&cube, &key, Path::new(last))? } else { rollup(&cube, &key, last)? };
     println!("{report}");
     Ok(())
 }

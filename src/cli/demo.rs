@@ -22,6 +22,8 @@ const KEY: [&str; 8] = [
     "cd_marital_status",
     "cd_education_status",
 ];
+const BY_MONTH: &str = "select d_moy, sum(ss_ext_sales_price) from store_sales \
+                        join date_dim on ss_sold_date_sk = d_date_sk where d_year = ? group by d_moy";
 const SAMPLED_KEYS: usize = 10_000;
 const TIME_PER_LOOKUP: Duration = Duration::from_millis(200);
 
@@ -50,7 +52,7 @@ pub fn run(scale: f64, keep: Option<&Path>, format: Format) -> Result<()> {
         print_rows(&cube.scan().by(["d_year"]).filter("i_category = 'Books'").run()?, format)?;
         eprintln!("\nwarm lookups with random keys");
     }
-    print_rows(&timings(&cube)?, format)?;
+    print_rows(&timings(&store, &cube)?, format)?;
     match keep {
         Some(folder) => eprintln!(
             "to go on: cubekv stats {} --store {}",
@@ -62,7 +64,7 @@ pub fn run(scale: f64, keep: Option<&Path>, format: Format) -> Result<()> {
     Ok(())
 }
 
-fn timings(cube: &Cube) -> Result<RecordBatch> {
+fn timings(store: &Store, cube: &Cube) -> Result<RecordBatch> {
     let (cells, mut random) = (cube.scan().by(KEY).run()?, fastrand::Rng::with_seed(1));
     let mut keys = Vec::new();
     for row in (0..SAMPLED_KEYS).filter_map(|_| random.choice(0..cells.num_rows())) {
@@ -81,6 +83,8 @@ fn timings(cube: &Cube) -> Result<RecordBatch> {
             .select("s_store_id", Select::Is(key[4].clone()))
             .run()
     };
+    let mut session = store.session().cube_only(true);
+    let by_month = session.prepare(BY_MONTH)?;
     let times = [
         ("one cell, by eight dimensions", mean_micros(&keys, |key| lookup.get(key))?),
         ("the total of a month's cells", mean_micros(&keys, |key| lookup.total(&month(key)))?),
@@ -88,6 +92,10 @@ fn timings(cube: &Cube) -> Result<RecordBatch> {
         (
             "everything, by category and gender",
             mean_micros(&keys, |_| cube.scan().by(["i_category", "cd_gender"]).run())?,
+        ),
+        (
+            "SQL on the star: a year, by month",
+            mean_micros(&keys, |key| session.execute(&by_month, &key[..1])?.to_batch())?,
         ),
     ];
     rows_of([
@@ -99,9 +107,9 @@ fn timings(cube: &Cube) -> Result<RecordBatch> {
 /// The second of two timed runs, so that the cache is warm.
 fn mean_micros<T>(
     keys: &[Vec<Value<'static>>],
-    lookup: impl Fn(&[Value<'static>]) -> Result<T>,
+    mut lookup: impl FnMut(&[Value<'static>]) -> Result<T>,
 ) -> Result<f64> {
-    let run = || {
+    let mut run = || {
         let (started, mut lookups) = (Instant::now(), 0);
         for keys in keys.chunks(16).cycle().take_while(|_| started.elapsed() < TIME_PER_LOOKUP) {
             keys.iter().try_for_each(|key| lookup(key).map(|found| drop(black_box(found))))?;

@@ -2,8 +2,6 @@
 
 use crate::speed::bits_of;
 
-const MOST_COUNTED: usize = 128;
-
 /// Each word holds as much of the start of its key as fits.
 #[derive(Debug)]
 pub struct KeyWords {
@@ -46,10 +44,6 @@ impl KeyWords {
         let word = self.word(key);
         match self.words.get(from) {
             Some(&next) if from > 0 && next >= word => from,
-            // Counting fetches every cache line at once, where a search waits for each in turn.
-            _ if self.words.len() <= MOST_COUNTED => {
-                from + self.words[from..].iter().filter(|&&other| other < word).count()
-            }
             _ => from + self.words[from..].partition_point(|&other| other < word),
         }
     }

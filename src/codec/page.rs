@@ -1,23 +1,21 @@
 //! A run of neighbouring cells as one RocksDB value: the rowkeys' limbs, then the states.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use smallvec::SmallVec;
+use hashbrown::HashTable;
 
 use super::column::{Column, ColumnWriter, Header, Rows, Slot};
-use super::packing::{self, Plane};
-use super::{KeyWords, record};
+
+use super::{packing, record};
 use crate::error::{Error, Result};
 use crate::measure::{Lane, Moments, State, StateKind, StateValue, Sums, Targets};
 use crate::model::{Datum, Values};
-use crate::speed::{partition_point, vectorised};
+use crate::speed::partition_point;
 
-/// A page that is searched keeps the last key of every so many rows.
-const SAMPLE_ROWS: usize = 8;
-/// The columns whose memory is asked for while a search is still comparing keys.
-const MOST_PREFETCHED: usize = 24;
+/// What a page's table of rows takes, with its spare room.
+const TABLE_BYTES_PER_CELL: usize = 6;
 
 /// Where a state lies among a page's state columns.
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +106,9 @@ pub struct Page {
     limbs: usize,
     slots: Box<[Slot]>,
     body: Box<[u8]>,
-    samples: OnceLock<KeyWords>,
+    searched: AtomicBool,
+    /// Each row, by the hash of its key.
+    rows: OnceLock<HashTable<u16>>,
 }
 
 impl Page {
@@ -130,8 +130,15 @@ impl Page {
             slots.push(Slot::load(header, runs, cells, &mut stored, &mut body)?);
         }
         body.extend([0; packing::SLACK]);
-        let (slots, body, samples) = (slots.into(), body.into(), OnceLock::new());
-        (stored.is_empty() && cells > 0).then_some(Self { cells, limbs: key.len(), slots, body, samples })
+        let (slots, body, (searched, rows)) = (slots.into(), body.into(), Default::default());
+        (stored.is_empty() && cells > 0).then_some(Self {
+            cells,
+            limbs: key.len(),
+            slots,
+            body,
+            searched,
+            rows,
+        })
     }
 
     /// Reads a page of dictionary values.
@@ -154,10 +161,7 @@ impl Page {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>()
-            + size_of_val(&*self.slots)
-            + self.body.len()
-            + self.cells / SAMPLE_ROWS * size_of::<u64>()
+        size_of::<Self>() + size_of_val(&*self.slots) + self.body.len() + self.cells * TABLE_BYTES_PER_CELL
     }
 
     /// The column of the rowkey's `at`-th limb.
@@ -169,41 +173,32 @@ impl Page {
     /// The row of the cell with these limbs.
     #[inline]
     pub fn find(&self, key: &[u32]) -> Option<usize> {
-        let samples = self.samples.get_or_init(|| {
-            let rows = (SAMPLE_ROWS - 1..self.cells).step_by(SAMPLE_ROWS);
-            let keys = rows.flat_map(|row| (0..self.limbs).map(move |limb| self.column(limb).limb(row)));
-            KeyWords::new(&Vec::from_iter(keys), self.limbs)
-        });
-        vectorised(
-            #[inline(always)]
-            || {
-                let start = samples.skip(0, key) * SAMPLE_ROWS;
-                (0..self.slots.len().min(MOST_PREFETCHED)).for_each(
-                    #[inline(always)]
-                    |at| self.column(at).prefetch(start),
-                );
-                let mut varying: SmallVec<[(Plane<'_>, u32); 8]> = SmallVec::new();
-                for (at, &limb) in key.iter().enumerate().rev() {
-                    let (plane, distance) = self.column(at).sought(limb)?;
-                    if plane.bits > 0 {
-                        varying.push((plane, distance));
-                    }
-                }
-                for rows in [start..self.cells.min(start + SAMPLE_ROWS), start + SAMPLE_ROWS..self.cells] {
-                    let last = rows.clone().next_back()?;
-                    let row = partition_point(
-                        start..last,
-                        #[inline(always)]
-                        |row| compare(&varying, row).is_lt(),
-                    );
-                    match compare(&varying, row) {
-                        Ordering::Less => {}
-                        order => return order.is_eq().then_some(row),
-                    }
-                }
-                None
-            },
-        )
+        let limbs = |row: usize| (0..key.len()).map(move |at| self.column(at).limb(row));
+        let rows = match self.rows.get() {
+            Some(rows) => rows,
+            // A page that is searched once does not repay a table.
+            None if !self.searched.swap(true, Ordering::Relaxed) => {
+                let row = partition_point(0..self.cells - 1, |row| limbs(row).lt(key.iter().copied()));
+                return limbs(row).eq(key.iter().copied()).then_some(row);
+            }
+            None => self.rows.get_or_init(|| self.rows_by_key()),
+        };
+        let is_key =
+            |&row: &u16| key.iter().enumerate().all(|(at, &limb)| self.column(at).holds(row.into(), limb));
+        rows.find(key.iter().fold(0, |hash, &limb| mix(hash, limb)), is_key).map(|&row| row.into())
+    }
+
+    fn rows_by_key(&self) -> HashTable<u16> {
+        let (mut hashes, mut buffer) = (vec![0; self.cells], Vec::new());
+        for at in 0..self.limbs {
+            let limbs = self.column(at).limbs(&Rows::Run(0..self.cells), &mut buffer);
+            hashes.iter_mut().zip(limbs).for_each(|(hash, &limb)| *hash = mix(*hash, limb));
+        }
+        let mut rows = HashTable::with_capacity(self.cells);
+        for (row, &hash) in (0..=u16::MAX).zip(&hashes) {
+            rows.insert_unique(hash, row, |&row| hashes[usize::from(row)]);
+        }
+        rows
     }
 
     #[inline(always)]
@@ -260,14 +255,8 @@ impl Page {
     }
 }
 
-/// Compares a row's distances with those sought, which are given from the last limb to the first.
-/// It has no branch on the data, which for random keys would be a coin toss.
 #[inline(always)]
-fn compare(sought: &[(Plane<'_>, u32)], row: usize) -> Ordering {
-    let mut difference = 0;
-    for &(plane, distance) in sought {
-        let here = i64::from(plane.get(row)) - i64::from(distance);
-        difference = std::hint::select_unpredictable(here == 0, difference, here);
-    }
-    difference.cmp(&0)
+fn mix(hash: u64, limb: u32) -> u64 {
+    let product = u128::from(hash ^ u64::from(limb)) * 0x9e37_79b9_7f4a_7c15;
+    product as u64 ^ (product >> 64) as u64
 }

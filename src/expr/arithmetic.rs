@@ -6,13 +6,15 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum};
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::arrow::error::ArrowError;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, exec_err};
 use datafusion::functions::core::expr_fn::nullif;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::type_coercion::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility, binary_expr, lit,
+    Volatility, binary_expr, ident, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
@@ -71,6 +73,27 @@ pub fn arithmetic(left: Expr, operator: Operator, right: Expr, schema: &DFSchema
     })
 }
 
+/// The operator, if this is a checked operation.
+pub fn operator_of(expr: &Expr) -> Option<Operator> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    call.func.inner().downcast_ref::<Checked>().map(|checked| checked.operator)
+}
+
+/// A bound expression much as it was written, for a message.
+pub fn readable(expr: &Expr) -> String {
+    let plain = expr.clone().transform_up(|part| {
+        Ok(Transformed::yes(match (operator_of(&part), part) {
+            (Some(operator), Expr::ScalarFunction(call)) => {
+                binary_expr(call.args[0].clone(), operator, call.args[1].clone())
+            }
+            (_, Expr::Cast(cast)) => *cast.expr,
+            (_, Expr::Column(column)) => ident(column.name),
+            (_, other) => other,
+        }))
+    });
+    plain.map_or_else(|_| expr.to_string(), |plain| plain.data.human_display().to_string())
+}
+
 /// `+`, `-` or `*` on two 64-bit integers or two decimals.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
@@ -109,6 +132,14 @@ impl ScalarUDFImpl for Checked {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         BinaryTypeCoercer::new(&types[0], &self.operator, &types[1]).get_result_type()
+    }
+
+    /// One order of operands, so that `a * b` is found to be `b * a`.
+    fn simplify(&self, mut operands: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        if self.operator != Operator::Minus && operands[0] > operands[1] {
+            operands.swap(0, 1);
+        }
+        Ok(ExprSimplifyResult::Original(operands))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {

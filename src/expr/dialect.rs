@@ -28,9 +28,9 @@ const MEANINGS: &[(&str, usize, &str)] = &[
     ("curdate", 0, "current_date()"),
     ("curtime", 0, "current_time()"),
     ("datediff", 2, "timestampdiff('day', cast(_2 as date), cast(_1 as date))"),
-    ("date_add", 2, "timestampadd('day', _2, cast(_1 as date))"),
-    ("date_sub", 2, "timestampadd('day', 0 - _2, cast(_1 as date))"),
-    ("add_months", 2, "timestampadd('month', _2, cast(_1 as date))"),
+    ("date_add", 2, "cast(timestampadd('day', _2, cast(_1 as date)) as date)"),
+    ("date_sub", 2, "cast(timestampadd('day', 0 - _2, cast(_1 as date)) as date)"),
+    ("add_months", 2, "cast(timestampadd('month', _2, cast(_1 as date)) as date)"),
     ("mod", 2, "(_1 % _2)"),
     ("ceiling", 1, "ceil(_1)"),
     ("truncate", 2, "trunc(_1, _2)"),
@@ -96,16 +96,7 @@ fn translate(sql: &mut ast::Expr) -> Result<()> {
             )?;
         }
         ast::Expr::Convert { expr, data_type: Some(kind), .. } => {
-            let kind = kind.to_string().to_lowercase();
-            *sql = filled(
-                &format!(
-                    "cast(_1 as {})",
-                    kind.trim_start_matches("sql_")
-                        .replace("longvarchar", "varchar")
-                        .replace("wvarchar", "varchar")
-                ),
-                &[(**expr).clone()],
-            )?;
+            *sql = converted(expr, &kind.to_string())?;
         }
         ast::Expr::Function(call) => {
             call.uses_odbc_syntax = false;
@@ -124,6 +115,9 @@ fn translate(sql: &mut ast::Expr) -> Result<()> {
                 ("avg", [argument]) => {
                     **argument = filled("cast(summand(_1) as double)", std::slice::from_ref(argument))?
                 }
+                ("convert", [value, kind @ ast::Expr::Identifier(_)]) => {
+                    *sql = converted(value, &kind.to_string())?
+                }
                 ("variance", _) => call.name = ast::Ident::new("var_samp").into(),
                 ("grouping_id", _) => call.name = ast::Ident::new("grouping").into(),
                 (_, given) => {
@@ -141,4 +135,15 @@ fn translate(sql: &mut ast::Expr) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// JDBC's CONVERT, whose types are named `SQL_BIGINT` and so on.
+fn converted(value: &ast::Expr, kind: &str) -> Result<ast::Expr> {
+    let kind = kind.to_lowercase();
+    let kind = match kind.trim_start_matches("sql_") {
+        "longvarchar" | "wvarchar" | "wchar" => "varchar",
+        "bit" => "boolean",
+        other => other,
+    };
+    filled(&format!("cast(_1 as {kind})"), std::slice::from_ref(value))
 }

@@ -12,6 +12,7 @@ pub mod parse;
 pub mod scalar;
 mod scope;
 
+pub use arithmetic::readable;
 pub use bound::{Bound, constant, keeps_values};
 pub use functions::FUNCTIONS;
 pub use normalise::{exact, folded, physical};

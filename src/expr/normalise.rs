@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -15,7 +15,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::arithmetic::arithmetic;
+use super::arithmetic::{arithmetic, operator_of};
 use super::functions::FUNCTIONS;
 
 /// Functions whose arguments are brought to one type.
@@ -32,7 +32,16 @@ fn coerced(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 
 /// Until its branches agree, DataFusion gives a CASE the type of the first, which may be the narrowest.
 pub fn settled(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let unsettled = expr.exists(|part| Ok(matches!(part, Expr::Case(_) | Expr::ScalarFunction(_))))?;
+    let mut unsettled = false;
+    expr.apply(|part| {
+        unsettled |= matches!(part, Expr::Case(_))
+            || matches!(part, Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()));
+        // Arithmetic has settled its own operands, and a long chain of it is not walked again.
+        let done = unsettled
+            || operator_of(part).is_some()
+            || matches!(part, Expr::BinaryExpr(e) if e.op.is_numerical_operators());
+        Ok(if done { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+    })?;
     if unsettled { coerced(expr, schema) } else { Ok(expr) }
 }
 
@@ -117,7 +126,7 @@ fn fold(expr: Expr, context: &SimplifyContext) -> Result<Expr> {
         }
         other => other,
     };
-    if matches!(expr, Expr::Literal(..)) || expr.any_column_refs() || expr.is_volatile() {
+    if matches!(expr, Expr::Literal(..) | Expr::Alias(_)) || expr.any_column_refs() || expr.is_volatile() {
         return Ok(expr);
     }
     // A constant that fails is left to fail when it runs, since a CASE may never reach it.

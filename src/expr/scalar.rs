@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::error::{Error, Place, Result};
-use crate::model::{ColumnType, Value, name};
+use crate::model::{ColumnType, Datum, Precision, Value, name};
 
 type Body = dyn Fn(&[Value<'_>]) -> Result<Value<'static>> + Send + Sync;
 type Typing = dyn Fn(&[DataType]) -> Option<DataType> + Send + Sync;
@@ -163,8 +163,8 @@ fn integer(value: &Value<'_>) -> Result<i64> {
 }
 
 fn time(value: &Value<'_>) -> Result<NaiveDateTime> {
-    let micros = ColumnType::Timestamp { unit: crate::model::Precision::Nanosecond, zone: None };
-    let Some((crate::model::Datum::Number(nanos), _)) = micros.floor(value)? else {
+    let finest = ColumnType::Timestamp { unit: Precision::Nanosecond, zone: None };
+    let Some((Datum::Number(nanos), _)) = finest.floor(value)? else {
         return Err(out_of_range());
     };
     let seconds = nanos.div_euclid(1_000_000_000).try_into().map_err(|_| out_of_range())?;

@@ -1,7 +1,7 @@
 //! A path, a folder or a glob to its files, with their partition values and fingerprints.
 
 use std::fs;
-use std::io::{BufRead, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -52,7 +52,14 @@ pub fn list(folder: &Path, pattern: &str) -> Result<Vec<SourceFile>> {
             if Path::new(pattern).is_absolute() { folders.clone().count().saturating_sub(depth) } else { 0 };
         let partitions =
             folders.skip(skipped).filter_map(|part| partition(&part.to_string_lossy())).collect();
-        Ok(SourceFile { fingerprint: fingerprint(folder, &path)?, partitions, path })
+        Ok(SourceFile {
+            fingerprint: fingerprint(
+                if Path::new(pattern).is_absolute() { &path } else { below(folder, &path) },
+                &path,
+            )?,
+            partitions,
+            path,
+        })
     };
     paths.into_iter().map(describe).collect()
 }
@@ -63,62 +70,24 @@ fn below<'a>(folder: &Path, path: &'a Path) -> &'a Path {
         .unwrap_or(path)
 }
 
-pub fn fingerprint(folder: &Path, path: &Path) -> Result<Fingerprint> {
+/// `name` is the path as the definition leads to it, from any working directory.
+pub fn fingerprint(name: &Path, path: &Path) -> Result<Fingerprint> {
     let metadata = fs::metadata(path).at(path)?;
     let modified = match metadata.modified()?.duration_since(UNIX_EPOCH) {
         Ok(after) => after.as_nanos() as i128,
         Err(before) => -(before.duration().as_nanos() as i128),
     };
     Ok(Fingerprint {
-        path: below(folder, path).to_string_lossy().into_owned(),
+        path: name
+            .components()
+            .filter(|part| *part != std::path::Component::CurDir)
+            .collect::<PathBuf>()
+            .to_string_lossy()
+            .into_owned(),
         bytes: metadata.len(),
         modified,
         hash: None,
     })
-}
-
-pub fn content_hash(path: &Path) -> Result<u64> {
-    let mut file = std::io::BufReader::with_capacity(1 << 18, fs::File::open(path).at(path)?);
-    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-    while let read @ 1.. = file.fill_buf().at(path)?.len() {
-        hasher.update(file.buffer());
-        file.consume(read);
-    }
-    Ok(hasher.digest())
-}
-
-/// How a table's files differ from those of a build.
-pub enum Change {
-    Same,
-    /// It came from memory.
-    Unknowable,
-    /// None of them is there.
-    Missing(String),
-    Differs(String),
-}
-
-/// A file whose time alone has changed is read, to see whether its bytes have.
-pub fn changes(folder: &Path, pattern: &str, built: &[Fingerprint]) -> Result<Change> {
-    if pattern.is_empty() {
-        return Ok(Change::Unknowable);
-    }
-    let (files, mut unseen) = (
-        list(folder, pattern)?,
-        built.iter().map(|then| (&then.path, then)).collect::<std::collections::BTreeMap<_, _>>(),
-    );
-    if files.is_empty() {
-        return Ok(Change::Missing(format!("{pattern} is gone")));
-    }
-    for SourceFile { path, fingerprint: now, .. } in &files {
-        let Some(then) = unseen.remove(&now.path) else {
-            return Ok(Change::Differs(format!("{} is new", now.path)));
-        };
-        if then.bytes != now.bytes || then.modified != now.modified && then.hash != Some(content_hash(path)?)
-        {
-            return Ok(Change::Differs(format!("{} has changed", now.path)));
-        }
-    }
-    Ok(unseen.keys().next().map_or(Change::Same, |gone| Change::Differs(format!("{gone} is gone"))))
 }
 
 /// Hadoop's rule: markers and work in progress start with `_` or `.`.

@@ -4,6 +4,7 @@
 //! Joins and aggregates are left to `build`.
 
 mod conform;
+mod freshness;
 mod listing;
 mod orc;
 mod parallel;
@@ -12,7 +13,7 @@ mod reading;
 mod table;
 mod text;
 
-pub use listing::{Change, changes};
+pub use freshness::{Change, changes};
 pub use reading::{Batch, Reading};
 pub use table::{Doubt, SourceTable, Weight};
 pub use text::read_to_string;

@@ -1,7 +1,7 @@
 //! A table of one or more files, with one type for each column.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -28,7 +28,6 @@ pub struct SourceTable {
     pub rows: u64,
     /// The rows of text files that hold nothing but separators, which are left out.
     pub blank_rows: u64,
-    folder: PathBuf,
 }
 
 pub(super) enum Content {
@@ -219,15 +218,7 @@ impl SourceTable {
             )));
         }
         let rows = text_rows + files.iter().flat_map(|(_, content)| content.parts()).sum::<u64>();
-        Ok(Self {
-            schema: Arc::new(Schema::new(fields)),
-            files,
-            columns,
-            text,
-            rows,
-            blank_rows,
-            folder: folder.to_owned(),
-        })
+        Ok(Self { schema: Arc::new(Schema::new(fields)), files, columns, text, rows, blank_rows })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -246,7 +237,7 @@ impl SourceTable {
     pub fn hashed_fingerprints(&self) -> Result<Vec<Fingerprint>> {
         let hashed = |(file, content): &(SourceFile, Content)| {
             let hash = (!matches!(content, Content::Memory(_)))
-                .then(|| listing::content_hash(&file.path))
+                .then(|| super::freshness::content_hash(&file.path))
                 .transpose()?;
             Ok(Fingerprint { hash, ..file.fingerprint.clone() })
         };
@@ -267,7 +258,7 @@ impl SourceTable {
     /// Fails if a file is no longer as it was when the table was opened.
     pub fn check_unchanged(&self) -> Result<()> {
         for (file, _) in self.files.iter().filter(|(_, content)| !matches!(content, Content::Memory(_))) {
-            if listing::fingerprint(&self.folder, &file.path)? != file.fingerprint {
+            if listing::fingerprint(Path::new(&file.fingerprint.path), &file.path)? != file.fingerprint {
                 return Err(Error::data("it changed while it was read; build again when it is complete"))
                     .at(&file.path);
             }

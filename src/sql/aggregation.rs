@@ -17,7 +17,7 @@ use super::cube_model::{BoundCube, without_casts};
 use super::steps::{batch, loose_schema};
 use crate::codec::ValueSet;
 use crate::error::{Error, Result};
-use crate::expr::Bound;
+use crate::expr::{Bound, ColumnRef, readable};
 use crate::lookup::{Answer, Filter, Reader, Request};
 use crate::measure::{Function, Lane, Measure, State, StateKind, StateValue, Sums, Targets};
 use crate::model::{ColumnType, CuboidId, Datum, for_each_datum};
@@ -233,7 +233,7 @@ impl Term {
         answer: &Answer<'_>,
         groups: &[u32],
     ) -> Result<()> {
-        let (cells, column) = (groups.len(), |column: crate::expr::ColumnRef| answer.values(column.column));
+        let (cells, column) = (groups.len(), |column: ColumnRef| answer.values(column.column));
         let count = |state: usize, cell: u32| {
             if let StateValue::Number(count) = answer.lane(state).get(cell as usize) {
                 count as i64
@@ -365,7 +365,10 @@ impl Terms<'_> {
         }
         let (Expr::Case(case), false) = (without_casts(argument, &cube.tables), self.distinct) else {
             let (name, distinct) = (&self.finish.name, if self.distinct { "distinct " } else { "" });
-            return Err(Error::invalid(format!("it needs the measure {name}({distinct}{argument})")));
+            return Err(Error::invalid(format!(
+                "it needs the measure {name}({distinct}{})",
+                readable(argument)
+            )));
         };
         let both = |earlier: &Option<Expr>, test: Expr| {
             Some(earlier.clone().map_or(test.clone(), |earlier| earlier.and(test)))

@@ -15,6 +15,7 @@ use futures::StreamExt;
 use tokio::runtime::{Builder, Runtime};
 
 use super::report::{Rows, SharedReport};
+use super::simplify;
 use super::steps::{batch, loose_schema};
 use crate::error::Result;
 use crate::expr::FUNCTIONS;
@@ -32,6 +33,7 @@ pub fn run(plan: &LogicalPlan, memory_limit: usize, report: SharedReport) -> Res
     let state = SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(environment)
+        .with_optimizer_rules(simplify::rules())
         .with_aggregate_functions(datafusion::functions_aggregate::all_default_aggregate_functions())
         .build();
     let (schema, plan, context) = (loose_schema(plan.schema()), plan.clone(), state.task_ctx());

@@ -18,6 +18,7 @@ mod provider;
 mod query;
 mod report;
 mod session;
+mod simplify;
 mod steps;
 mod syntax;
 mod tables;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result as Planned, Statistics};
@@ -24,7 +24,8 @@ use super::report::SharedReport;
 use super::steps::batch;
 use super::tables::Source;
 use crate::error::{Error, Result};
-use crate::source::{Reading, Weight};
+use crate::model::name;
+use crate::source::{Batch, Reading, Weight};
 
 pub struct SourceProvider {
     pub source: Arc<Source>,
@@ -63,10 +64,8 @@ impl TableProvider for SourceProvider {
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let mut columns = Vec::new();
         for field in projection.iter().map(|&column| self.schema.field(column)) {
-            let same = |own: &Arc<_>| {
-                crate::model::name::same(datafusion::arrow::datatypes::Field::name(own), field.name())
-                    && own.data_type() == field.data_type()
-            };
+            let same =
+                |own: &FieldRef| name::same(own.name(), field.name()) && own.data_type() == field.data_type();
             let changed = || {
                 Error::data(format!(
                     "column `{}` of `{}` has changed since the build; build again",
@@ -105,7 +104,7 @@ impl TableProvider for SourceProvider {
             table.fingerprints().iter().map(|file| file.bytes).sum::<u64>();
         let schema = Arc::new(self.schema.project(&projection)?);
         produced(schema.clone(), move |send| {
-            let each = |(): &mut (), rows: &crate::source::Batch<'_>| {
+            let each = |(): &mut (), rows: &Batch<'_>| {
                 send(batch(
                     &schema,
                     columns.iter().map(|&column| rows.column(column).clone()).collect(),

@@ -230,7 +230,10 @@ impl Session {
         let tokens = self.normalised(tokens, &tables)?;
         self.tables = None;
         match whole(tokens, ddl::statement)? {
-            ddl::Statement::SetNumbering(numbering) => self.numbering = numbering,
+            ddl::Statement::SetNumbering(numbering) => {
+                self.numbering = numbering;
+                self.shapes.clear();
+            }
             ddl::Statement::Drop { table, if_exists } => {
                 if !Writer::lock(self.store.folder())?.unregister(&table)? && !if_exists {
                     return Err(Error::invalid(format!(

@@ -103,3 +103,29 @@ fn the_demo_leaves_a_cube_that_adds_up() {
     );
     assert!(!run(&sandbox, &["demo", "--keep", "demo"]).status.success());
 }
+
+#[test]
+fn query_explain_and_output() {
+    let sandbox = built();
+    let sql = "select count(*) as n from t; set grouping_id = 'hive'; select max(v) as top from t";
+    let Output { stdout, stderr, .. } = run(&sandbox, &["query", sql, "--format", "json"]);
+    assert_eq!(String::from_utf8(stdout).unwrap(), "[{\"n\":4}]\n[{\"top\":4.00}]\n");
+    assert_eq!(
+        String::from_utf8(stderr).unwrap(),
+        "notice: reading the files of `t`: cube Sales: it needs the measure max(v)\n"
+    );
+    let explained: serde_json::Value = serde_json::from_slice(
+        &run(&sandbox, &["explain", "select k, sum(v) from t group by k", "--format", "json"]).stdout,
+    )
+    .unwrap();
+    assert_eq!((&explained["cells_read"], &explained["source_bytes_read"]), (&4.into(), &0.into()));
+
+    assert!(
+        run(&sandbox, &["query", "select sum(v) as s from t", "--output", "out.parquet"]).status.success()
+    );
+    assert!(!run(&sandbox, &["query", "select nothing from t", "--output", "out.parquet"]).status.success());
+    let sql =
+        "create external table o stored as parquet location 'out.parquet'; select * from o; drop table o";
+    assert_eq!(run(&sandbox, &["query", sql, "--format", "csv"]).stdout, b"s\n5.10\n");
+    assert!(sandbox.folder.path().join("out.parquet").exists());
+}

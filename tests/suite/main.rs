@@ -8,5 +8,6 @@ mod joins;
 mod oracle;
 mod reads;
 mod sandbox;
+mod sql;
 mod store;
 mod typed_files;

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 import build
+import queries
 import reads
 from result import Result
 from workspace import Workspace
@@ -14,6 +15,7 @@ GROUPS: dict[str, Callable[[Workspace], list[Result]]] = {
     "rollups": reads.rollups,
     "build": build.store_sales_cube,
     "process": reads.process,
+    "sql": queries.dashboard,
 }
 
 
