@@ -71,3 +71,15 @@ pub fn run_ends(values: &[u32], mut each: impl FnMut(u32, u32)) {
     );
     each(values[values.len() - 1], values.len() as u32);
 }
+
+/// Hints that this address will soon be read.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch of any address changes nothing that a program can see.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

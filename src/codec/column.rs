@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::packing::{self, Plane};
 use super::runs::Runs;
 use crate::measure::EMPTY;
-use crate::speed::vectorised;
+use crate::speed::{prefetch, vectorised};
 
 /// Below one row in this many, reading rows one by one beats unpacking their blocks.
 const SPARSE: usize = 12;
@@ -221,7 +221,7 @@ pub struct Column<'a> {
 
 impl<'a> Column<'a> {
     #[inline(always)]
-    fn plane(self, shift: u8) -> Plane<'a> {
+    pub(super) fn plane(self, shift: u8) -> Plane<'a> {
         let start = self.slot.start as usize + self.count * usize::from(shift / 8);
         Plane { bytes: &self.body[start..], count: self.count, bits: (self.slot.bits - shift).min(32) }
     }
@@ -241,9 +241,23 @@ impl<'a> Column<'a> {
         if self.slot.holed && distance == 0 { 0 } else { (self.slot.base as u32).wrapping_add(distance) }
     }
 
+    /// Starts to fetch the memory at about this row.
     #[inline(always)]
-    pub(super) fn holds(self, row: usize, limb: u32) -> bool {
-        limb == if self.slot.bits == 0 { self.slot.base as u32 } else { self.limb(row) }
+    pub(super) fn prefetch(self, row: usize) {
+        prefetch(
+            self.body
+                .as_ptr()
+                .wrapping_add(self.slot.start as usize + row * usize::from(self.slot.bits.min(32)) / 8),
+        );
+    }
+
+    /// The column's distances, and the one that stands for `limb`, if any can.
+    #[inline(always)]
+    pub(super) fn sought(self, limb: u32) -> Option<(Plane<'a>, u32)> {
+        let distance =
+            if self.slot.holed && limb == 0 { 0 } else { limb.checked_sub(self.slot.base as u32)? };
+        let possible = distance <= self.slot.span && !(self.slot.holed && distance == 0 && limb != 0);
+        possible.then(|| (self.plane(0), distance))
     }
 
     /// The least and the greatest limb.

@@ -1,21 +1,21 @@
 //! A run of neighbouring cells as one RocksDB value: the rowkeys' limbs, then the states.
 
+use std::cmp::Ordering;
 use std::ops::Range;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use hashbrown::HashTable;
+use smallvec::SmallVec;
 
 use super::column::{Column, ColumnWriter, Header, Rows, Slot};
 
-use super::{packing, record};
+use super::packing::{self, Plane};
+use super::record;
 use crate::error::{Error, Result};
 use crate::measure::{Lane, Moments, State, StateKind, StateValue, Sums, Targets};
 use crate::model::{Datum, Values};
-use crate::speed::partition_point;
+use crate::speed::{partition_point, vectorised};
 
-/// What a page's table of rows takes, with its spare room.
-const TABLE_BYTES_PER_CELL: usize = 6;
+const FENCES: usize = 64;
+const INLINE_SLOTS: usize = 16;
 
 /// Where a state lies among a page's state columns.
 #[derive(Clone, Copy, Debug)]
@@ -100,15 +100,16 @@ impl PageWriter {
 }
 
 /// A page with its header decoded. Its columns stay packed.
+///
+/// A lookup mostly waits for memory, so all that it needs before the columns is in this one place.
 #[derive(Debug)]
 pub struct Page {
     cells: usize,
     limbs: usize,
-    slots: Box<[Slot]>,
+    slots: SmallVec<[Slot; INLINE_SLOTS]>,
     body: Box<[u8]>,
-    searched: AtomicBool,
-    /// Each row, by the hash of its key.
-    rows: OnceLock<HashTable<u16>>,
+    /// The start of the last key of each of so many equal runs of rows.
+    fences: [u32; FENCES],
 }
 
 impl Page {
@@ -121,7 +122,7 @@ impl Page {
     fn parse(bytes: &[u8], key: &[u32]) -> Option<Self> {
         let ((cells, headers), mut stored) = record::read::<(u32, Vec<Header>)>(bytes)?;
         let (cells, mut body, mut slots) =
-            (cells as usize, Vec::with_capacity(stored.len() * 3 / 2), Vec::new());
+            (cells as usize, Vec::with_capacity(stored.len() * 3 / 2), SmallVec::new());
         let implied = key.iter().filter(|_| cells == 1).map(|&limb| Header::Constant(limb.into()));
         let mut headers = implied.chain(headers).peekable();
         while let Some(header) = headers.next() {
@@ -130,15 +131,20 @@ impl Page {
             slots.push(Slot::load(header, runs, cells, &mut stored, &mut body)?);
         }
         body.extend([0; packing::SLACK]);
-        let (slots, body, (searched, rows)) = (slots.into(), body.into(), Default::default());
-        (stored.is_empty() && cells > 0).then_some(Self {
+        let whole = stored.is_empty() && cells > 0 && slots.len() >= key.len();
+        let mut page = whole.then_some(Self {
             cells,
             limbs: key.len(),
             slots,
-            body,
-            searched,
-            rows,
-        })
+            body: body.into(),
+            fences: [u32::MAX; FENCES],
+        })?;
+        let step = cells.div_ceil(FENCES);
+        for (at, row) in (step - 1..cells).step_by(step).enumerate() {
+            let planes = (0..page.limbs).map(|limb| page.column(limb).plane(0));
+            page.fences[at] = fence(planes.map(|plane| (plane.bits, plane.get(row))));
+        }
+        Some(page)
     }
 
     /// Reads a page of dictionary values.
@@ -161,7 +167,7 @@ impl Page {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.slots) + self.body.len() + self.cells * TABLE_BYTES_PER_CELL
+        size_of::<Self>() + size_of_val(&*self.slots) + self.body.len()
     }
 
     /// The column of the rowkey's `at`-th limb.
@@ -173,32 +179,34 @@ impl Page {
     /// The row of the cell with these limbs.
     #[inline]
     pub fn find(&self, key: &[u32]) -> Option<usize> {
-        let limbs = |row: usize| (0..key.len()).map(move |at| self.column(at).limb(row));
-        let rows = match self.rows.get() {
-            Some(rows) => rows,
-            // A page that is searched once does not repay a table.
-            None if !self.searched.swap(true, Ordering::Relaxed) => {
-                let row = partition_point(0..self.cells - 1, |row| limbs(row).lt(key.iter().copied()));
-                return limbs(row).eq(key.iter().copied()).then_some(row);
-            }
-            None => self.rows.get_or_init(|| self.rows_by_key()),
-        };
-        let is_key =
-            |&row: &u16| key.iter().enumerate().all(|(at, &limb)| self.column(at).holds(row.into(), limb));
-        rows.find(key.iter().fold(0, |hash, &limb| mix(hash, limb)), is_key).map(|&row| row.into())
-    }
-
-    fn rows_by_key(&self) -> HashTable<u16> {
-        let (mut hashes, mut buffer) = (vec![0; self.cells], Vec::new());
-        for at in 0..self.limbs {
-            let limbs = self.column(at).limbs(&Rows::Run(0..self.cells), &mut buffer);
-            hashes.iter_mut().zip(limbs).for_each(|(hash, &limb)| *hash = mix(*hash, limb));
-        }
-        let mut rows = HashTable::with_capacity(self.cells);
-        for (row, &hash) in (0..=u16::MAX).zip(&hashes) {
-            rows.insert_unique(hash, row, |&row| hashes[usize::from(row)]);
-        }
-        rows
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut sought: SmallVec<[(Plane<'_>, u32); 8]> = SmallVec::new();
+                for (at, &limb) in key.iter().enumerate() {
+                    let (plane, distance) = self.column(at).sought(limb)?;
+                    if plane.bits > 0 {
+                        sought.push((plane, distance));
+                    }
+                }
+                let (sought, step) = (&sought[..], self.cells.div_ceil(FENCES));
+                let word = fence(sought.iter().map(|&(plane, distance)| (plane.bits, distance)));
+                let below = self.fences.iter().map(|&fence| u32::from(fence < word)).sum::<u32>() as usize;
+                let not_above =
+                    self.fences.iter().map(|&fence| u32::from(fence <= word)).sum::<u32>() as usize;
+                let rows = below * step..self.cells.min((not_above + 1) * step);
+                let last = rows.clone().next_back()?;
+                for at in 0..self.slots.len().min(INLINE_SLOTS) {
+                    self.column(at).prefetch(rows.start);
+                }
+                let row = partition_point(
+                    rows.start..last,
+                    #[inline(always)]
+                    |row| compare(sought, row).is_lt(),
+                );
+                compare(sought, row).is_eq().then_some(row)
+            },
+        )
     }
 
     #[inline(always)]
@@ -255,8 +263,26 @@ impl Page {
     }
 }
 
+/// The first 32 bits of a row's distances, given with their widths.
 #[inline(always)]
-fn mix(hash: u64, limb: u32) -> u64 {
-    let product = u128::from(hash ^ u64::from(limb)) * 0x9e37_79b9_7f4a_7c15;
-    product as u64 ^ (product >> 64) as u64
+fn fence(distances: impl Iterator<Item = (u8, u32)>) -> u32 {
+    let (mut word, mut used) = (0_u64, 0_u32);
+    for (bits, distance) in distances {
+        if used < u32::BITS {
+            (word, used) = (word << bits | u64::from(distance), used + u32::from(bits));
+        }
+    }
+    (word >> used.saturating_sub(u32::BITS)) as u32
+}
+
+/// Compares a row's distances with those sought. It has no branch on the data, which for random
+/// keys would be a coin toss.
+#[inline(always)]
+fn compare(sought: &[(Plane<'_>, u32)], row: usize) -> Ordering {
+    let mut difference = 0;
+    for &(plane, distance) in sought.iter().rev() {
+        let here = i64::from(plane.get(row)) - i64::from(distance);
+        difference = std::hint::select_unpredictable(here == 0, difference, here);
+    }
+    difference.cmp(&0)
 }
