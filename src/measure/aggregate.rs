@@ -185,7 +185,13 @@ impl Measure {
 
     /// The measure's value for each of `len` cells, given the lane of each state.
     pub fn finish_all<'a>(&self, len: usize, lane: impl Fn(usize) -> &'a Lane) -> Result<ArrayRef> {
-        let values = (0..len).map(|cell| self.finish(|state| lane(state).get(cell)));
+        let own = lane(self.state);
+        let values = (0..len).map(|cell| {
+            self.finish(
+                #[inline(always)]
+                |state| if state == self.state { own } else { lane(state) }.get(cell),
+            )
+        });
         to_array(&self.result, values).within(|| &self.name)
     }
 }

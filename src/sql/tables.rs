@@ -93,12 +93,13 @@ impl Source {
         loaded(&self.schema, schema).cloned()
     }
 
-    /// Whether the two read their files in the same way. That they are the same files, a build has checked.
+    /// Whether the two read their files in the same way. That they are the same files, a build has checked;
+    /// of two tables given in memory nothing is known.
     pub fn agrees_with(&self, other: &Self, as_built: bool) -> bool {
         let options = |source: &Self| {
             (Table { path: String::new(), ..source.table.clone() }, source.schema(as_built).ok())
         };
-        options(self) == options(other) && self.table.path.is_empty() == other.table.path.is_empty()
+        options(self) == options(other) && !self.table.path.is_empty() && !other.table.path.is_empty()
     }
 }
 
@@ -209,7 +210,7 @@ pub fn check_table_names(store: &StoreFolder, definition: &Definition) -> Result
             theirs.map(|other| location(&other.folder, &other.table)).find(|theirs| *theirs != ours)
         {
             return Err(Error::invalid(format!(
-                "table `{name}` already means {} in this store; give this one another name, or use another store",
+                "table `{name}` already means {} in this store; give this one another name, or drop what uses that one",
                 theirs.display()
             )));
         }

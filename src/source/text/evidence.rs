@@ -95,6 +95,13 @@ impl Evidence {
 
     #[inline]
     fn weigh(&mut self, text: &str, quoting: Quoting, (file, line): (usize, u64), options: &TextOptions) {
+        // More words add nothing to a column that is known to be text.
+        if self.has(Clue::Text)
+            && matches!(text.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', .., b'A'..=b'Z' | b'a'..=b'z'])
+            && options.date_format.is_none()
+        {
+            return;
+        }
         let Self { first, digits } = self;
         let mut note = |clue: Clue, shown: bool| {
             if shown && first[clue as usize].is_none() {

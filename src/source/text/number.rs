@@ -1,6 +1,6 @@
 //! Numbers as people write them, with either decimal mark and with grouped thousands.
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Number {
     /// All its digits, with its sign; `None` past 38 of them.
     pub digits: Option<i128>,
@@ -30,6 +30,42 @@ pub fn plain_integer(text: &str) -> Option<i64> {
 /// Reads `text`, in which `mark` is the decimal mark.
 #[inline]
 pub fn read(text: &str, mark: u8) -> Option<Number> {
+    match plain_decimal(text.as_bytes()) {
+        Some((number, own)) if own == mark => Some(number),
+        // Under the other mark, its separator would have to group thousands.
+        Some((number, _)) if number.scale != 3 => None,
+        _ => read_any(text, mark),
+    }
+}
+
+/// An optional minus, up to 18 digits without a leading zero, and one `.` or `,` among them.
+#[inline]
+fn plain_decimal(text: &[u8]) -> Option<(Number, u8)> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let (whole, rest) = unsigned.split_at(unsigned.iter().position(|byte| !byte.is_ascii_digit())?);
+    let ([b'1'..=b'9', ..] | [b'0'], &[mark @ (b'.' | b','), ref fraction @ ..], ..=19) =
+        (whole, rest, unsigned.len())
+    else {
+        return None;
+    };
+    let magnitude = whole
+        .iter()
+        .chain(fraction)
+        .try_fold(0, |high, byte| byte.is_ascii_digit().then(|| high * 10 + i64::from(byte - b'0')))?;
+    let digits = Some(if unsigned.len() < text.len() { -magnitude } else { magnitude }.into());
+    Some((
+        Number {
+            digits,
+            whole: whole.len() as u32,
+            scale: fraction.len() as u32,
+            marked: true,
+            ..Number::default()
+        },
+        mark,
+    ))
+}
+
+fn read_any(text: &str, mark: u8) -> Option<Number> {
     let unsigned = text.strip_prefix(['-', '+', '−']).unwrap_or(text);
     let (mut number, mut magnitude) = (Number::default(), 0_i128);
     // The digits since the last separator, and the separators before the mark.
@@ -106,4 +142,16 @@ pub fn float(text: &str, mark: u8) -> Option<f64> {
         _ => None,
     });
     plain.collect::<String>().parse().ok()
+}
+
+#[test]
+fn the_quick_reading_is_the_general_one() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..200_000 {
+        let text: String =
+            (0..random.usize(1..22)).filter_map(|_| random.choice("0011234567899999.,-".chars())).collect();
+        for mark in [b'.', b','] {
+            assert_eq!(read(&text, mark), read_any(&text, mark), "{text}");
+        }
+    }
 }

@@ -25,7 +25,7 @@ pub fn read(text: &str, format: Option<&str>) -> Option<Moment> {
     if let Some(moment) = format.and_then(|format| formatted(text, format)) {
         return Some(moment);
     }
-    let Some(colon) = text.find(':') else { return date(text) };
+    let Some(colon) = text.bytes().position(|byte| byte == b':') else { return date(text) };
     let day = text[..colon].trim_end_matches(|character: char| character.is_ascii_digit());
     let (time, offset) = time_of_day(&text[day.len()..])?;
     Some(Moment {
@@ -58,6 +58,14 @@ fn digits(text: &str, most: usize) -> Option<u32> {
 }
 
 fn date(text: &str) -> Option<Moment> {
+    if let [_, _, _, _, b'-', _, _, b'-', _, _] = text.as_bytes() {
+        let date = NaiveDate::from_ymd_opt(
+            digits(&text[..4], 4)? as i32,
+            digits(&text[5..7], 2)?,
+            digits(&text[8..], 2)?,
+        )?;
+        return Some(Moment { dates: [Some(date); 2], time: None, offset: None, short_year: false });
+    }
     if !text.ends_with(|character: char| character.is_ascii_digit()) {
         return None;
     }
