@@ -65,6 +65,6 @@ build() { cargo "$1" --manifest-path "$root/Cargo.toml" --locked --profile relea
 if ! has_libclang || ! has c++; then install_packages "libclang-dev g++" "clang-devel gcc-c++"; fi
 [ -n "${ROCKSDB_LIB_DIR:-}" ] || use_prebuilt_rocksdb
 if [ ! -d "$target/release" ]; then
-  say "the first build compiles DataFusion, which takes about a quarter of an hour on two cores"
-  [ -n "${ROCKSDB_LIB_DIR:-}" ] || say "it also compiles RocksDB, which doubles that; with micromamba or conda on the PATH it need not"
+  say "the first build compiles DataFusion, which takes about 18 minutes on two cores"
+  [ -n "${ROCKSDB_LIB_DIR:-}" ] || say "it also compiles RocksDB; with micromamba or conda on the PATH it need not"
 fi

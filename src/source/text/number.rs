@@ -148,8 +148,9 @@ pub fn float(text: &str, mark: u8) -> Option<f64> {
 fn the_quick_reading_is_the_general_one() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..200_000 {
-        let text: String =
-            (0..random.usize(1..22)).filter_map(|_| random.choice("0011234567899999.,-".chars())).collect();
+        let text: String = (0..random.usize(1..22))
+            .filter_map(|_| random.choice(*b"0011234567899999.,-").map(char::from))
+            .collect();
         for mark in [b'.', b','] {
             assert_eq!(read(&text, mark), read_any(&text, mark), "{text}");
         }
