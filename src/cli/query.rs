@@ -122,8 +122,8 @@ pub fn explain(store: &Store, settings: &SqlSettings, sql: String, format: Forma
 fn describe(report: &Report) -> Result<()> {
     let mut lines = Vec::new();
     for read in &report.reads {
-        let column = |(name, ranges): &(String, Option<usize>)| {
-            ranges.map_or_else(|| name.clone(), |ranges| format!("{name} in {ranges} range(s)"))
+        let column = |(name, ranges): &(String, Option<String>)| {
+            ranges.as_ref().map_or_else(|| name.clone(), |ranges| format!("{name} in {ranges}"))
         };
         let key: Vec<String> = read.key.iter().map(column).collect();
         let (cells, bytes) = (HumanCount(read.cells), DecimalBytes(read.bytes));

@@ -5,10 +5,12 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 
 use super::{Reader, Select, predicate};
-use crate::codec::CodeSet;
+use crate::codec::{Code, CodeSet};
 use crate::error::Result;
 use crate::expr::{Bound, Scope, parse};
-use crate::model::CuboidId;
+use crate::model::{CuboidId, Value};
+
+const MOST_DESCRIBED: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -58,7 +60,27 @@ impl Filter {
         }
     }
 
-    pub fn set(&self, dimension: usize) -> Option<&CodeSet> {
+    /// The ranges of values that remain of a dimension, in words, unless all do.
+    pub fn describe(&self, reader: &Reader, dimension: usize) -> Option<String> {
+        let ranges = self.set(dimension)?.ranges();
+        // A bound that lies between two texts' codes is no text.
+        let value = |code: &Code| {
+            let values = reader.dimension(dimension).decode(&Vec::from_iter(code.0.chunks(1)), 1);
+            values
+                .and_then(|values| Value::from_array(&values))
+                .map_or_else(|_| "…".to_owned(), |values| values[0].to_string())
+        };
+        let range = |(low, high): &(Code, Code)| {
+            if low == high { value(low) } else { format!("{} to {}", value(low), value(high)) }
+        };
+        let more = (ranges.len() > MOST_DESCRIBED).then(|| format!("{} more", ranges.len() - MOST_DESCRIBED));
+        Some(format!(
+            "[{}]",
+            Vec::from_iter(ranges.iter().take(MOST_DESCRIBED).map(range).chain(more)).join(", ")
+        ))
+    }
+
+    pub(super) fn set(&self, dimension: usize) -> Option<&CodeSet> {
         self.sets.iter().find(|(restricted, _)| *restricted == dimension).map(|(_, codes)| codes)
     }
 

@@ -12,8 +12,8 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{Aggregate, Cast, Expr, GroupingSet, when};
 
-use super::Report;
 use super::cube_model::{BoundCube, without_casts};
+use super::report::Ledger;
 use super::steps::{batch, loose_schema};
 use crate::codec::ValueSet;
 use crate::error::{Error, Result};
@@ -125,18 +125,18 @@ impl Aggregation {
         self.sets.iter().map(|set| reader.cheapest(&self.dimensions(set), filter).0).sum()
     }
 
-    pub fn run(&self, reader: &Reader, filter: &Filter, report: &mut Report) -> Result<RecordBatch> {
+    pub fn run(&self, reader: &Arc<Reader>, filter: &Filter, ledger: &mut Ledger) -> Result<RecordBatch> {
         let batches: Vec<_> =
-            self.sets.iter().map(|set| self.run_set(set, reader, filter, report)).collect::<Result<_>>()?;
+            self.sets.iter().map(|set| self.run_set(set, reader, filter, ledger)).collect::<Result<_>>()?;
         Ok(concat_batches(&self.schema, &batches)?)
     }
 
     fn run_set(
         &self,
         set: &[usize],
-        reader: &Reader,
+        reader: &Arc<Reader>,
         filter: &Filter,
-        report: &mut Report,
+        ledger: &mut Ledger,
     ) -> Result<RecordBatch> {
         let by = self.dimensions(set);
         let stored_as_is = |output: &Output| !matches!(output, Output::Aggregate { terms, .. } if !matches!(terms[..], [Term::Stored(_, None)]));
@@ -154,7 +154,7 @@ impl Aggregation {
             measures.extend(counts.into_iter().chain([Measure::rows(String::new())]));
         }
         let answer = reader.scan(Request { by: &by, measures: &measures, filter }, None)?;
-        report.add(reader, filter, answer.stats);
+        ledger.reads.push((reader.clone(), filter.clone(), answer.stats));
 
         let cells = if direct || answer.matched { answer.cells.len } else { 0 };
         let evaluate = |bound: &Bound| bound.evaluate(cells, |column| answer.values(column.column));

@@ -14,7 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::cube_model::CubeModel;
 use super::provider::produced;
-use super::report::SharedReport;
+use super::report::SharedLedger;
 use super::steps::batch;
 use super::syntax::GROUPING_ID;
 use crate::error::Result;
@@ -27,7 +27,7 @@ use crate::model::{CuboidId, Value, name};
 pub struct CubeTable {
     pub cube: Arc<CubeModel>,
     schema: SchemaRef,
-    report: SharedReport,
+    ledger: SharedLedger,
 }
 
 impl fmt::Debug for CubeTable {
@@ -37,7 +37,7 @@ impl fmt::Debug for CubeTable {
 }
 
 impl CubeTable {
-    pub fn new(cube: Arc<CubeModel>, report: SharedReport) -> Self {
+    pub fn new(cube: Arc<CubeModel>, ledger: SharedLedger) -> Self {
         let stored = cube.reader.schema();
         let measures = stored.measures.iter().map(|measure| (measure.name.as_str(), measure.result.arrow()));
         let dimensions =
@@ -46,7 +46,7 @@ impl CubeTable {
         let schema = Arc::new(Schema::new(Vec::from_iter(
             columns.map(|(column, kind)| Field::new(name::fold(column), kind, true)),
         )));
-        Self { cube, schema, report }
+        Self { cube, schema, ledger }
     }
 
     /// The stored cuboids, and any others named by id, that the conditions on the id allow.
@@ -108,7 +108,7 @@ impl CubeTable {
         let measures: Vec<_> =
             projection.iter().filter_map(|&column| stored.measures.get(column).cloned()).collect();
         let answer = reader.scan(Request { by: &by, measures: &measures, filter: &filter }, None)?;
-        self.report.lock().add(reader, &filter, answer.stats);
+        self.ledger.lock().reads.push((self.cube.reader.clone(), filter.clone(), answer.stats));
         let rows = answer.cells.len;
         let column = |&column: &usize| match column.checked_sub(stored.measures.len()) {
             None => answer.measure(&stored.measures[column]),

@@ -14,7 +14,7 @@ use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use tokio::runtime::{Builder, Runtime};
 
-use super::report::{Rows, SharedReport};
+use super::report::{Rows, SharedLedger};
 use super::simplify;
 use super::steps::{batch, loose_schema};
 use crate::error::Result;
@@ -23,19 +23,20 @@ use crate::lookup::loaded;
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 
-pub fn run(plan: &LogicalPlan, memory_limit: usize, report: SharedReport) -> Result<Rows> {
+pub fn run(plan: &LogicalPlan, memory_limit: usize, ledger: SharedLedger) -> Result<Rows> {
     let runtime =
         loaded(&RUNTIME, || Ok(Builder::new_multi_thread().thread_stack_size(16 << 20).build()?))?;
     let environment =
         RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_limit))).build_arc()?;
     let config =
         SessionConfig::from((*FUNCTIONS.options).clone()).with_create_default_catalog_and_schema(false);
-    let state = SessionStateBuilder::new()
+    let mut state = SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(environment)
         .with_optimizer_rules(simplify::rules())
         .with_aggregate_functions(datafusion::functions_aggregate::all_default_aggregate_functions())
         .build();
+    state.mark_start_execution();
     let (schema, plan, context) = (loose_schema(plan.schema()), plan.clone(), state.task_ctx());
     // The runtime's threads have the stack that a deep plan needs, and the caller may be in a runtime of its own.
     let physical = wait(runtime, async move { state.create_physical_plan(&plan).await })??;
@@ -43,12 +44,12 @@ pub fn run(plan: &LogicalPlan, memory_limit: usize, report: SharedReport) -> Res
         let _inside = runtime.enter();
         execute_stream(physical.clone(), context)?
     });
-    let (counted, wanted) = (report.clone(), schema.clone());
+    let (counted, wanted) = (ledger.clone(), schema.clone());
     let mut next = move || -> Result<Option<RecordBatch>> {
         let Some(mut open) = stream.take() else { return Ok(None) };
         let (rows, open) = wait(runtime, async move { (open.next().await, open) })?;
         let Some(rows) = rows.transpose()? else {
-            counted.lock().source_bytes_read += bytes_scanned(&*physical);
+            counted.lock().report.source_bytes_read += bytes_scanned(&*physical);
             return Ok(None);
         };
         stream = Some(open);
@@ -59,7 +60,7 @@ pub fn run(plan: &LogicalPlan, memory_limit: usize, report: SharedReport) -> Res
             .map(|(column, field)| datafusion::arrow::compute::cast(column, field.data_type()));
         batch(&wanted, columns.collect::<Result<_, _>>()?, rows.num_rows()).map(Some)
     };
-    Ok(Rows { schema, batches: Box::new(std::iter::from_fn(move || next().transpose())), report })
+    Ok(Rows { schema, batches: Box::new(std::iter::from_fn(move || next().transpose())), ledger })
 }
 
 fn wait<T: Send + 'static>(runtime: &Runtime, work: impl Future<Output = T> + Send + 'static) -> Result<T> {

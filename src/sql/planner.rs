@@ -22,7 +22,7 @@ use datafusion::sql::sqlparser::ast;
 
 use super::cube_table::CubeTable;
 use super::provider::SourceProvider;
-use super::report::SharedReport;
+use super::report::SharedLedger;
 use super::tables::Tables;
 use crate::error::Result;
 use crate::expr::{FUNCTIONS, exact};
@@ -35,7 +35,7 @@ pub struct Planner<'a> {
     pub tables: &'a Tables,
     pub functions: &'a HashMap<String, Arc<ScalarUDF>>,
     pub as_built: bool,
-    pub report: &'a SharedReport,
+    pub ledger: &'a SharedLedger,
 }
 
 impl Planner<'_> {
@@ -64,14 +64,14 @@ impl Planner<'_> {
 
 impl ContextProvider for Planner<'_> {
     fn get_table_source(&self, name: TableReference) -> Planned<Arc<dyn TableSource>> {
-        let (name, report) = (name.to_string(), self.report.clone());
+        let (name, ledger) = (name.to_string(), self.ledger.clone());
         let provider: Arc<dyn TableProvider> = match (self.tables.source(&name), self.tables.cube(&name)) {
             (Some(source), _) => Arc::new(SourceProvider {
                 schema: source.schema(self.as_built)?,
                 source: source.clone(),
-                report,
+                ledger,
             }),
-            (None, Some(cube)) => Arc::new(CubeTable::new(cube.model.clone(), report)),
+            (None, Some(cube)) => Arc::new(CubeTable::new(cube.model.clone(), ledger)),
             (None, None) => return Err(self.tables.unknown(&name).into()),
         };
         Ok(provider_as_source(provider))

@@ -20,7 +20,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
-use super::report::SharedReport;
+use super::report::SharedLedger;
 use super::steps::batch;
 use super::tables::Source;
 use crate::error::{Error, Result};
@@ -30,7 +30,7 @@ use crate::source::{Batch, Reading, Weight};
 pub struct SourceProvider {
     pub source: Arc<Source>,
     pub schema: SchemaRef,
-    pub report: SharedReport,
+    pub ledger: SharedLedger,
 }
 
 impl fmt::Debug for SourceProvider {
@@ -100,7 +100,7 @@ impl TableProvider for SourceProvider {
             .with_limit(limit);
             return Ok(DataSourceExec::from_data_source(config.build()));
         }
-        self.report.lock().source_bytes_read +=
+        self.ledger.lock().report.source_bytes_read +=
             table.fingerprints().iter().map(|file| file.bytes).sum::<u64>();
         let schema = Arc::new(self.schema.project(&projection)?);
         produced(schema.clone(), move |send| {

@@ -76,7 +76,7 @@ impl Query<'_> {
             })
         })?;
         self.account_for_tables(&plan.data)?;
-        Ok((engine::run(&plan.data, self.memory_limit, self.planner.report.clone())?, None))
+        Ok((engine::run(&plan.data, self.memory_limit, self.planner.ledger.clone())?, None))
     }
 
     /// `None` if no cube can answer the shape under this condition.
@@ -106,7 +106,7 @@ impl Query<'_> {
         Rows {
             schema: rows.schema(),
             batches: Box::new(std::iter::once(Ok(rows))),
-            report: self.planner.report.clone(),
+            ledger: self.planner.ledger.clone(),
         }
     }
 
@@ -124,7 +124,7 @@ impl Query<'_> {
                 Ok(found) => usable.push(found),
                 Err(why) => {
                     let (passed_over, entry) = (
-                        &mut self.planner.report.lock().passed_over,
+                        &mut self.planner.ledger.lock().report.passed_over,
                         (cube.model.definition.name.clone(), why.to_string()),
                     );
                     passed_over.extend((!passed_over.contains(&entry)).then_some(entry));
@@ -160,7 +160,8 @@ impl Query<'_> {
         let changes: Vec<&Change> =
             cube.sources.iter().map(|source| source.change()).collect::<Result<_>>()?;
         if changes.iter().all(|change| matches!(change, Change::Missing(_) | Change::Unknowable)) {
-            let (notices, name) = (&mut self.planner.report.lock().notices, &cube.model.definition.name);
+            let (notices, name) =
+                (&mut self.planner.ledger.lock().report.notices, &cube.model.definition.name);
             let notice = format!("the source files of cube {name} cannot be found, so it answers as built");
             notices.extend((!notices.contains(&notice)).then_some(notice));
             return Ok(());
@@ -181,7 +182,7 @@ impl Query<'_> {
                 .sort_by_cached_key(|(fit, filter)| fit.aggregation.cost(&fit.cube().reader, filter) as u64);
         }
         let run = |(fit, filter): &(&Fit, Filter)| {
-            fit.aggregation.run(&fit.cube().reader, filter, &mut self.planner.report.lock())
+            fit.aggregation.run(&fit.cube().reader, filter, &mut self.planner.ledger.lock())
         };
         usable.first().map(run).transpose()
     }
@@ -212,7 +213,7 @@ impl Query<'_> {
             {
                 continue;
             }
-            let mut report = self.planner.report.lock();
+            let report = &mut self.planner.ledger.lock().report;
             let reasons = report
                 .passed_over
                 .iter()

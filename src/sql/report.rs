@@ -38,8 +38,8 @@ pub struct CubeRead {
     pub cube: String,
     /// The cuboid's id.
     pub cuboid: CuboidId,
-    /// Its dimensions in rowkey order, each with the ranges of codes that were sought, if not all.
-    pub key: Vec<(String, Option<usize>)>,
+    /// Its dimensions in rowkey order, each with the ranges of values that were sought, if not all.
+    pub key: Vec<(String, Option<String>)>,
     /// The shards searched.
     pub shards: u16,
     /// The cells read.
@@ -48,27 +48,37 @@ pub struct CubeRead {
     pub bytes: u64,
 }
 
-impl Report {
-    pub(super) fn add(&mut self, reader: &Reader, filter: &Filter, stats: ReadStats) {
-        let schema = reader.schema();
-        let columns = schema.cuboid(stats.cuboid).into_iter().flat_map(|at| &schema.cuboids[at].columns);
-        let key = columns
-            .map(|&at| (schema.dimensions[at].name.clone(), filter.set(at).map(|codes| codes.ranges().len())))
-            .collect();
-        let ReadStats { cuboid, shards, cells, bytes, .. } = stats;
-        self.reads.push(CubeRead { cube: reader.catalog().name.clone(), cuboid, key, shards, cells, bytes });
-        self.cells_read += cells;
-        self.bytes_read += bytes;
-    }
+/// A report in the making. Its key ranges are put into words only if it is asked for.
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub report: Report,
+    pub reads: Vec<(Arc<Reader>, Filter, ReadStats)>,
 }
 
-pub(super) type SharedReport = Arc<Mutex<Report>>;
+pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
+
+impl Ledger {
+    fn report(&self) -> Report {
+        let read = |(reader, filter, stats): &(Arc<Reader>, Filter, ReadStats)| {
+            let (schema, ReadStats { cuboid, shards, cells, bytes, .. }) = (reader.schema(), *stats);
+            let columns = schema.cuboid(cuboid).into_iter().flat_map(|at| &schema.cuboids[at].columns);
+            let key = columns
+                .map(|&at| (schema.dimensions[at].name.clone(), filter.describe(reader, at)))
+                .collect();
+            CubeRead { cube: reader.catalog().name.clone(), cuboid, key, shards, cells, bytes }
+        };
+        let reads: Vec<CubeRead> = self.reads.iter().map(read).collect();
+        let (cells_read, bytes_read) =
+            (reads.iter().map(|read| read.cells).sum(), reads.iter().map(|read| read.bytes).sum());
+        Report { cells_read, bytes_read, reads, ..self.report.clone() }
+    }
+}
 
 /// A query's rows, as an iterator of Arrow batches. Rows from source files are read as they are asked for.
 pub struct Rows {
     pub(super) schema: SchemaRef,
     pub(super) batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
-    pub(super) report: SharedReport,
+    pub(super) ledger: SharedLedger,
 }
 
 impl Rows {
@@ -79,7 +89,7 @@ impl Rows {
 
     /// What has been read so far. Its notices are complete from the start.
     pub fn report(&self) -> Report {
-        self.report.lock().clone()
+        self.ledger.lock().report()
     }
 
     /// The remaining rows as one batch.

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::ddl;
 use super::planner::Planner;
 use super::query::{Query, Shape};
-use super::report::{Rows, SharedReport};
+use super::report::{Rows, SharedLedger};
 use super::syntax::{self, GROUPING_ID, Numbering};
 use super::tables::{Cubes, Tables};
 use super::tokens::{self, Tokens};
@@ -186,7 +186,7 @@ impl Session {
             tables,
             functions: &self.functions,
             as_built: self.as_built,
-            report: &SharedReport::default(),
+            ledger: &SharedLedger::default(),
         };
         work(&Query { planner, cube_only: self.cube_only, memory_limit: self.memory_limit })
     }

@@ -120,6 +120,14 @@ fn query_explain_and_output() {
     .unwrap();
     assert_eq!((&explained["cells_read"], &explained["source_bytes_read"]), (&4.into(), &0.into()));
 
+    let explained =
+        run(&sandbox, &["explain", "select sum(v) from t where k is null or k > '' and k < 'z'"]).stdout;
+    assert!(
+        String::from_utf8(explained)
+            .unwrap()
+            .contains("cuboid 1 (k in [NULL, \\u{1b}[2J, to =1+1]): 1 shard(s), 3 cells")
+    );
+
     assert!(
         run(&sandbox, &["query", "select sum(v) as s from t", "--output", "out.parquet"]).status.success()
     );
