@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
 use datafusion::arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, take_record_batch};
 use datafusion::arrow::datatypes::{Field, Schema};
 
@@ -11,7 +11,7 @@ use super::cube::names;
 use crate::error::{Error, Place, Result};
 use crate::lookup::{Filter, ReadStats, Request, Select};
 
-use crate::model::{CuboidId, name};
+use crate::model::{CuboidId, batch, name};
 
 /// A GROUP BY over a cube: some dimensions, then the measures.
 ///
@@ -169,11 +169,7 @@ pub(super) fn batch_of(columns: Vec<(String, ArrayRef)>, rows: usize) -> Result<
         .into_iter()
         .map(|(name, array)| (Field::new(name, array.data_type().clone(), true), array))
         .unzip();
-    Ok(RecordBatch::try_new_with_options(
-        Arc::new(Schema::new(fields)),
-        arrays,
-        &RecordBatchOptions::new().with_row_count(Some(rows)),
-    )?)
+    batch(&Arc::new(Schema::new(fields)), arrays, rows)
 }
 
 /// The cuboid id, the shard and the columns, with a space between them.

@@ -24,10 +24,6 @@ enum Numbering {
     Hashed { columns: Vec<ValueSet>, pairs: Vec<ValueSet> },
 }
 
-fn pair(so_far: u32, next: u32) -> Datum<'static> {
-    Datum::Number(i128::from(so_far) << 32 | i128::from(next))
-}
-
 impl JoinIndex {
     /// A key that none of the `rows` rows has finds the row after them.
     pub fn new(keys: &[ArrayRef], rows: usize) -> Result<Self> {
@@ -72,8 +68,11 @@ impl Numbering {
             if !columns.is_empty() {
                 let mut joined = ValueSet::default();
                 for (number, &before) in numbers.iter_mut().zip(&so_far) {
-                    *number =
-                        if before == 0 || *number == 0 { 0 } else { joined.insert(pair(before, *number)) };
+                    *number = if before == 0 || *number == 0 {
+                        0
+                    } else {
+                        joined.insert(Datum::pair(before, *number))
+                    };
                 }
                 pairs.push(joined);
             }
@@ -98,7 +97,7 @@ impl Numbering {
                     for_each_datum(key, |row, datum| numbers[row] = values.find(datum).unwrap_or(0))?;
                     if let Some(joined) = at.checked_sub(1).map(|link| &pairs[link]) {
                         numbers.iter_mut().zip(before).for_each(|(number, before)| {
-                            *number = joined.find(pair(before, *number)).unwrap_or(0)
+                            *number = joined.find(Datum::pair(before, *number)).unwrap_or(0)
                         });
                     }
                 }

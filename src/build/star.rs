@@ -47,10 +47,7 @@ pub struct Join {
 impl Star {
     pub fn bind(definition: &Definition, design: &Design, options: &BuildOptions) -> Result<Self> {
         let tables = open_tables(definition, options)?;
-        let roles: Vec<&str> = [definition.fact.as_str()]
-            .into_iter()
-            .chain(definition.joins.iter().map(|join| join.role()))
-            .collect();
+        let roles = definition.roles();
         let binder = |count: usize| -> Result<Binder<'_>> {
             let schemas =
                 roles.iter().zip(&tables[..count]).map(|(&role, (_, table))| (role, &**table.schema()));

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::Expr;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::ColumnRef;
 use super::normalise::physical;
 use crate::error::{Error, Result};
-use crate::model::{ColumnType, Value};
+use crate::model::{ColumnType, Value, batch};
 
 #[derive(Clone, Debug)]
 pub struct Bound {
@@ -56,8 +57,7 @@ impl Bound {
             return column(self.columns[0]);
         }
         let columns = self.columns.iter().copied().map(column).collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.inputs.clone(), columns, &options)?;
+        let batch = batch(&self.inputs, columns, rows)?;
         Ok(self.physical.evaluate(&batch)?.into_array(rows)?)
     }
 
@@ -99,4 +99,14 @@ pub fn keeps_values(from: &ColumnType, to: &DataType) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether an expression can change from run to run, as `now()` and `random()` do.
+pub fn varies(expr: &Expr) -> bool {
+    let changes = |part: &Expr| {
+        Ok(
+            matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
+        )
+    };
+    expr.exists(changes).unwrap_or(true)
 }

@@ -13,7 +13,7 @@ pub mod scalar;
 mod scope;
 
 pub use arithmetic::readable;
-pub use bound::{Bound, constant, keeps_values};
+pub use bound::{Bound, constant, keeps_values, varies};
 pub use functions::FUNCTIONS;
 pub use normalise::{exact, folded, physical};
 pub use scope::{ColumnRef, Scope};

@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
@@ -17,6 +16,7 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use super::arithmetic::{arithmetic, operator_of};
 use super::functions::FUNCTIONS;
+use crate::model::batch;
 
 /// Functions whose arguments are brought to one type.
 const UNIFYING: [&str; 6] = ["coalesce", "nvl", "ifnull", "nullif", "greatest", "least"];
@@ -134,7 +134,6 @@ fn fold(expr: Expr, context: &SimplifyContext) -> Result<Expr> {
 }
 
 fn constant(expr: &Expr) -> Result<ScalarValue> {
-    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-    let batch = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
+    let batch = batch(&Arc::new(Schema::empty()), Vec::new(), 1)?;
     ScalarValue::try_from_array(&physical(expr, &DFSchema::empty())?.evaluate(&batch)?.into_array(1)?, 0)
 }

@@ -4,16 +4,16 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use datafusion::common::tree_node::TreeNode;
+
 use datafusion::common::{Column, DFSchema, DFSchemaRef, TableReference};
-use datafusion::logical_expr::{Expr, ExprSchemable, Volatility};
+use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, Ident};
 
-use super::Bound;
 use super::functions::FUNCTIONS;
 use super::normalise::normalise;
 use super::parse::{self, name_parts};
+use super::{Bound, varies};
 use crate::error::{Error, Result};
 use crate::model::name;
 
@@ -65,8 +65,7 @@ impl Scope {
     /// Binds an expression whose results are stored, and so must depend on the row alone.
     pub fn bind_stored(&self, sql: ast::Expr) -> Result<Bound> {
         let expr = self.plan(sql)?;
-        let varies = |e: &Expr| matches!(e, Expr::ScalarFunction(f) if f.func.signature().volatility != Volatility::Immutable);
-        if expr.exists(|part| Ok(varies(part)))? {
+        if varies(&expr) {
             return Err(Error::invalid(
                 "it changes from run to run, as now() and random() do, so a cube cannot store it",
             ));

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, Float32Array, Float64Array, PrimitiveArray,
-    StringBuilder, make_array,
+    RecordBatch, RecordBatchOptions, StringBuilder, make_array,
 };
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Float64Type, Int32Type, Int64Type, TimeUnit,
+    ArrowPrimitiveType, DataType, Float64Type, Int32Type, Int64Type, SchemaRef, TimeUnit,
 };
 
 use super::ColumnType;
@@ -23,6 +23,14 @@ use crate::error::{Error, Result};
 pub enum Datum<'a> {
     Number(i128),
     Text(&'a str),
+}
+
+impl Datum<'_> {
+    /// Two ids as one value, so that a key of several columns can be numbered a column at a time.
+    #[inline]
+    pub fn pair(so_far: u32, next: u32) -> Self {
+        Self::Number(i128::from(so_far) << 32 | i128::from(next))
+    }
 }
 
 /// An integer that orders floats as SQL does: the two zeros are equal, and NaN is last.
@@ -202,4 +210,10 @@ fn numbers_as(kind: &ColumnType, numbers: Decimal128Array) -> Result<ArrayRef> {
         ColumnType::Date => narrowed::<Int32Type>(kind, &numbers),
         _ => narrowed::<Int64Type>(kind, &numbers),
     }
+}
+
+/// A batch that knows its rows even if it has no columns.
+pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }

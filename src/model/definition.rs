@@ -53,6 +53,11 @@ impl Definition {
         toml_form::parse(toml)
     }
 
+    /// The names that qualify columns: the fact table's, then each join's.
+    pub(crate) fn roles(&self) -> Vec<&str> {
+        [self.fact.as_str()].into_iter().chain(self.joins.iter().map(Join::role)).collect()
+    }
+
     /// The definition as TOML.
     pub fn to_toml(&self) -> Result<String> {
         toml::to_string(self).map_err(Error::invalid)

@@ -159,8 +159,7 @@ fn check_names(definition: &Definition, dimensions: &[String]) -> Result<()> {
     if let Some(twice) = name::repeated(definition.tables.iter().map(|(name, _)| name.as_str())) {
         return refuse(format!("tables: two are named `{twice}`"));
     }
-    let roles = definition.joins.iter().map(|join| join.role());
-    match name::repeated(roles.chain([definition.fact.as_str()])) {
+    match name::repeated(definition.roles()) {
         Some(twice) => refuse(format!("joins: `{twice}` is used twice; give each role its own `as`")),
         None => Ok(()),
     }

@@ -16,7 +16,7 @@ mod value;
 
 pub use column_type::{ColumnType, Precision};
 pub use cuboid::CuboidId;
-pub(crate) use datum::{Datum, Values, float_of, for_each_datum, order_of, to_array};
+pub(crate) use datum::{Datum, Values, batch, float_of, for_each_datum, order_of, to_array};
 pub use definition::{
     Compression, Definition, Dimension, Format, Group, Join, JoinType, Rowkey, Storage, Table,
 };

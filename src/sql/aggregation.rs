@@ -14,13 +14,13 @@ use datafusion::logical_expr::{Aggregate, Cast, Expr, GroupingSet, when};
 
 use super::cube_model::{BoundCube, without_casts};
 use super::report::Ledger;
-use super::steps::{batch, loose_schema};
+use super::steps::loose_schema;
 use crate::codec::ValueSet;
 use crate::error::{Error, Result};
 use crate::expr::{Bound, ColumnRef, readable};
 use crate::lookup::{Answer, Filter, Reader, Request};
 use crate::measure::{Function, Lane, Measure, State, StateKind, StateValue, Sums, Targets};
-use crate::model::{ColumnType, CuboidId, Datum, for_each_datum};
+use crate::model::{ColumnType, CuboidId, Datum, batch, for_each_datum};
 
 type Translate<'a> = &'a dyn Fn(&Expr) -> Result<Expr>;
 
@@ -213,7 +213,7 @@ fn number(keys: &[ArrayRef], mut groups: Vec<u32>) -> Result<(Vec<u32>, Vec<u32>
             (ValueSet::default(), ValueSet::default(), vec![0; groups.len()]);
         for_each_datum(key, |row, datum| codes[row] = values.insert(datum))?;
         for (group, code) in groups.iter_mut().zip(codes) {
-            *group = pairs.insert(Datum::Number(i128::from(*group) << 32 | i128::from(code))) - 1;
+            *group = pairs.insert(Datum::pair(*group, code)) - 1;
         }
     }
     let mut firsts = Vec::new();

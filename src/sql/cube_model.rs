@@ -54,10 +54,7 @@ impl CubeModel {
 
     fn bind(&self) -> Result<BoundCube> {
         let (definition, catalog) = (&self.definition, self.reader.catalog());
-        let roles: Vec<&str> = [definition.fact.as_str()]
-            .into_iter()
-            .chain(definition.joins.iter().map(|join| join.role()))
-            .collect();
+        let roles = definition.roles();
         let built =
             |at: usize| catalog.sources.iter().find(|built| name::same(&built.table, &self.table(at)));
         let schemas: Vec<_> = (0..roles.len()).filter_map(built).map(built_schema).collect::<Result<_>>()?;

@@ -15,12 +15,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::cube_model::CubeModel;
 use super::provider::produced;
 use super::report::SharedLedger;
-use super::steps::batch;
+
 use super::syntax::GROUPING_ID;
 use crate::error::Result;
 use crate::expr::{Scope, constant};
 use crate::lookup::{Filter, Request};
-use crate::model::{CuboidId, Value, name};
+use crate::model::{CuboidId, Value, batch, name};
 
 /// Its columns are the measures, the dimensions and `grouping__id`.
 #[derive(Clone)]

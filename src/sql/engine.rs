@@ -16,10 +16,11 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::report::{Rows, SharedLedger};
 use super::simplify;
-use super::steps::{batch, loose_schema};
+use super::steps::loose_schema;
 use crate::error::Result;
 use crate::expr::FUNCTIONS;
 use crate::lookup::loaded;
+use crate::model::batch;
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 

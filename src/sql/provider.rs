@@ -21,10 +21,10 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use super::report::SharedLedger;
-use super::steps::batch;
+
 use super::tables::Source;
 use crate::error::{Error, Result};
-use crate::model::name;
+use crate::model::{batch, name};
 use crate::source::{Batch, Reading, Weight};
 
 pub struct SourceProvider {

@@ -127,7 +127,7 @@ impl Query<'_> {
                         &mut self.planner.ledger.lock().report.passed_over,
                         (cube.model.definition.name.clone(), why.to_string()),
                     );
-                    passed_over.extend((!passed_over.contains(&entry)).then_some(entry));
+                    push_new(passed_over, entry);
                 }
             }
         }
@@ -163,7 +163,7 @@ impl Query<'_> {
             let (notices, name) =
                 (&mut self.planner.ledger.lock().report.notices, &cube.model.definition.name);
             let notice = format!("the source files of cube {name} cannot be found, so it answers as built");
-            notices.extend((!notices.contains(&notice)).then_some(notice));
+            push_new(notices, notice);
             return Ok(());
         }
         match changes.into_iter().find_map(|change| {
@@ -228,10 +228,14 @@ impl Query<'_> {
                 return Err(Error::invalid(format!("the query needs the files of `{table}`: {why}")));
             }
             let notice = format!("reading the files of `{table}`: {why}");
-            if !report.notices.contains(&notice) {
-                report.notices.push(notice);
-            }
+            push_new(&mut report.notices, notice);
         }
         Ok(())
+    }
+}
+
+fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
     }
 }

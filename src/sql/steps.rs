@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, new_empty_array};
 use datafusion::arrow::compute::{
     SortColumn, SortOptions, concat, filter_record_batch, lexsort_to_indices, partition, take_record_batch,
 };
@@ -13,13 +13,14 @@ use datafusion::common::DFSchema;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::{Aggregate, Expr, FetchType, LogicalPlan, SkipType, Volatility};
+use datafusion::logical_expr::{Aggregate, Expr, FetchType, LogicalPlan, SkipType};
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_planner::create_window_expr;
 
 use crate::error::Result;
-use crate::expr::{folded, physical};
+use crate::expr::{folded, physical, varies};
+use crate::model::batch;
 
 enum Step {
     Project(Vec<Arc<dyn PhysicalExpr>>, SchemaRef),
@@ -39,25 +40,12 @@ pub fn loose_schema(schema: &DFSchema) -> SchemaRef {
     )))
 }
 
-pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        columns,
-        &RecordBatchOptions::new().with_row_count(Some(rows)),
-    )?)
-}
-
 /// Whether a plan gives the same rows whenever it runs, as one with `now()` in it does not.
 pub fn is_timeless(plan: &LogicalPlan) -> bool {
-    let varies = |expr: &Expr| {
-        Ok(
-            matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
-        )
-    };
     let mut timeless = true;
     let walked = plan.apply(|node| {
         node.apply_expressions(|expr| {
-            timeless &= !expr.exists(varies)?;
+            timeless &= !varies(expr);
             Ok(TreeNodeRecursion::Continue)
         })
     });

@@ -135,6 +135,12 @@ fn sources_of(catalog: &Catalog, definition: &Definition, store: &StoreFolder) -
     catalog.sources.iter().map(source).collect()
 }
 
+/// The tables that CREATE TABLE made.
+fn registered(store: &StoreFolder) -> Result<Vec<Arc<Source>>> {
+    let source = |(name, table): (String, Table)| Source::new(&name, table, store.path(), Vec::new(), None);
+    Ok(store.tables()?.into_iter().map(source).collect())
+}
+
 impl Tables {
     /// `earlier` lends the cubes that have not been built again since.
     pub fn load(store: &dyn Cubes, earlier: Option<&Self>) -> Result<Self> {
@@ -155,9 +161,7 @@ impl Tables {
         }
         // The newest build knows best what a table's files look like.
         cubes.sort_by_key(|cube| std::cmp::Reverse(cube.model.reader.catalog().version));
-        let registered = store.folder().tables()?.into_iter();
-        let registered = registered
-            .map(|(name, table)| Source::new(&name, table, store.folder().path(), Vec::new(), None));
+        let registered = registered(store.folder())?;
         Ok(Self {
             sources: cubes.iter().flat_map(|cube| cube.sources.clone()).chain(registered).collect(),
             cubes,
@@ -192,11 +196,7 @@ impl Tables {
 
 /// A store's cubes share their tables' names, so one name cannot mean two sets of files.
 pub fn check_table_names(store: &StoreFolder, definition: &Definition) -> Result<()> {
-    let mut known: Vec<_> = store
-        .tables()?
-        .into_iter()
-        .map(|(name, table)| Source::new(&name, table, store.path(), Vec::new(), None))
-        .collect();
+    let mut known = registered(store)?;
     for other in store.cubes()?.iter().filter(|other| !name::same(other, &definition.name)) {
         // A damaged cube has no say.
         let Ok(version) = store.pin(other) else { continue };
