@@ -22,7 +22,7 @@ pub enum ErrorKind {
     NotFound,
     /// Another process is writing to the store; try again when it has finished.
     Busy,
-    /// Stored bytes are not what was written; rebuild the cube.
+    /// Stored bytes are not what was written; restore a backup, or rebuild the cube.
     Damaged,
     /// The operating system refused; see to the disk or the permissions.
     Io,
@@ -66,7 +66,17 @@ impl Error {
     }
 
     pub(crate) fn damaged(what: impl Display) -> Self {
-        Self::new(ErrorKind::Damaged, format!("{what} is damaged; build the cube again"))
+        Self::new(
+            ErrorKind::Damaged,
+            format!("{what} is damaged; restore a backup, or build the cube with --rebuild"),
+        )
+    }
+}
+
+impl Clone for Error {
+    fn clone(&self) -> Self {
+        let io = self.0.io.as_ref().map(|io| std::io::Error::new(io.kind(), io.to_string()));
+        Self(Box::new(Details { kind: self.0.kind, message: self.0.message.clone(), io }))
     }
 }
 

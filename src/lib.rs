@@ -42,14 +42,17 @@ mod speed;
 mod sql;
 mod store;
 
-pub use api::{Cell, Column, Cube, CubeStats, CuboidStats, Lookup, PlannedCuboid, Scan, Store};
-pub use build::{BuildOptions, BuildReport, JoinReport, Progress, Stage};
+pub use api::{
+    Cell, Column, Cube, CubeStats, CuboidStats, Lookup, PlannedCuboid, Scan, SegmentState, SegmentStats,
+    Store, Verified,
+};
+pub use build::{Action, BuildOptions, BuildReport, JoinReport, Overwritten, Progress, SegmentChange, Stage};
 pub use datafusion::arrow;
 pub use error::{Error, ErrorKind, Result};
 pub use lookup::{ReadStats, Select};
 pub use model::{
-    ColumnType, Compression, CuboidId, Definition, Dimension, Encoding, Format, Group, Join, JoinType,
-    Precision, Rowkey, Storage, Table, Value,
+    Age, ColumnType, Compression, CuboidId, Definition, Dimension, Encoding, Format, Grain, Group, Join,
+    JoinType, Precision, Rowkey, Segments, Storage, Table, Value,
 };
 pub use sql::{CubeRead, Prepared, Report, Rows, Session};
 

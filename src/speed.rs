@@ -34,6 +34,20 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+#[inline]
+pub fn gather(values: &[u32], rows: &[u32]) -> Vec<u32> {
+    rows.iter().map(|&row| values[row as usize]).collect()
+}
+
+/// Sorts counts by their keys, and adds up those of one key.
+pub fn add_up(counts: &mut Vec<(i64, u64)>) {
+    counts.sort_by_key(|&(key, _)| key);
+    counts.dedup_by(|(key, count), (kept, total)| {
+        *total += if key == kept { *count } else { 0 };
+        key == kept
+    });
+}
+
 /// The bits that a number takes.
 #[inline]
 pub fn bits_of(number: u64) -> u32 {

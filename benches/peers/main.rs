@@ -3,8 +3,10 @@
 //! `STORE lookups CUBE KEY SCRATCH` times cubekv, SQLite and plain RocksDB on one cuboid's cells.
 //! `STORE rollup CUBE KEY BY` times that cuboid's roll-up.
 //! `STORE sql QUERIES.json` and `STORE fallback DATA QUERY` time SQL.
+//! `STORE points CUBE,... KEY` and `STORE follow CUBE BINARY` time cubes of many segments.
 
 mod plain_rocksdb;
+mod segments;
 mod sql;
 mod sqlite;
 
@@ -40,6 +42,8 @@ fn main() -> Result<()> {
             lookups(&store()?.cube(cube)?, &Vec::from_iter(key.split(',')), Path::new(scratch))?
         }
         [_, "rollup", cube, key, by] => rollup(&store()?.cube(cube)?, &Vec::from_iter(key.split(',')), by)?,
+        [folder, "points", cubes, key] => segments::points(folder, cubes, &Vec::from_iter(key.split(',')))?,
+        [folder, "follow", cube, binary] => segments::follow(folder, cube, binary)?,
         [_, "sql", queries] => sql::shapes(&store()?, Path::new(queries))?,
         [_, "fallback", data, query] => sql::fallback(&store()?, Path::new(data), query)?,
         _ => return Err("run this through tools/compare".into()),
@@ -48,7 +52,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn lookups(cube: &Cube, key: &[&str], scratch: &Path) -> Result<serde_json::Value> {
+fn cells(cube: &Cube, key: &[&str]) -> Result<Vec<Row>> {
     let batch = cube.scan().by(key).run()?;
     let columns: Vec<_> =
         batch.columns().iter().map(|column| Value::from_array(column)).collect::<cubekv::Result<_>>()?;
@@ -56,7 +60,11 @@ fn lookups(cube: &Cube, key: &[&str], scratch: &Path) -> Result<serde_json::Valu
         let values: Vec<_> = columns.iter().map(|column| column[at].clone()).collect();
         (values[..key.len()].to_vec(), sums(&values[key.len()..]))
     };
-    let rows: Vec<Row> = (0..batch.num_rows()).map(row).collect();
+    Ok((0..batch.num_rows()).map(row).collect())
+}
+
+fn lookups(cube: &Cube, key: &[&str], scratch: &Path) -> Result<serde_json::Value> {
+    let rows = cells(cube, key)?;
     let days: Vec<&[Row]> = rows.chunk_by(|a, b| a.0[..RANGE_PREFIX] == b.0[..RANGE_PREFIX]).collect();
     let total = |day: &[Row]| {
         (day[0].0[..RANGE_PREFIX].to_vec(), [0, 1, 2].map(|at| day.iter().map(|row| row.1[at]).sum()))

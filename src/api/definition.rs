@@ -31,7 +31,7 @@ impl Definition {
         let design = Design::of(self)?;
         let named = |&id: &CuboidId| PlannedCuboid {
             id,
-            dimensions: id.dimensions().map(|at| design.dimensions[at].clone()).collect(),
+            dimensions: id.dimensions().map(|at| design.dimensions[at].0.clone()).collect(),
         };
         Ok(design.cuboids.iter().map(named).collect())
     }

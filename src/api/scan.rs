@@ -7,11 +7,11 @@ use datafusion::arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, ta
 use datafusion::arrow::datatypes::{Field, Schema};
 
 use super::Cube;
-use super::cube::names;
+use super::cube::{find_dimensions, find_measures, names};
 use crate::error::{Error, Place, Result};
-use crate::lookup::{Filter, ReadStats, Request, Select};
+use crate::lookup::{Answer, Filter, ReadStats, Reader, Request, Select};
 
-use crate::model::{CuboidId, batch, name};
+use crate::model::{batch, name};
 
 /// A GROUP BY over a cube: some dimensions, then the measures.
 ///
@@ -95,23 +95,25 @@ impl<'a> Scan<'a> {
 
     /// Reads the rows, and says what that cost.
     pub fn run_with_stats(&self) -> Result<(RecordBatch, ReadStats)> {
-        let (reader, by) = (&*self.cube.0, self.cube.find_dimensions(&self.by)?);
+        let reader = &*self.cube.reader()?;
+        let by = find_dimensions(reader, &self.by)?;
         let measures = self
             .measures
             .as_ref()
-            .map_or_else(|| Ok(reader.schema().measures.clone()), |names| self.cube.find_measures(names))?;
+            .map_or_else(|| Ok(reader.schema().measures.clone()), |names| find_measures(reader, names))?;
         let mut filter = Filter::default();
         for (dimension, values) in &self.selects {
-            filter.select(reader, reader.schema().dimension(dimension)?, values)?;
+            filter.select(reader, reader.schema().dimension(dimension)?, values.clone())?;
         }
         self.conditions.iter().try_for_each(|condition| filter.sql(reader, condition))?;
 
         let cuboid = self
             .cuboid
             .as_ref()
-            .map(|names| self.cube.find_dimensions(names).map(CuboidId::of))
+            .map(|names| find_dimensions(reader, names).map(|all| reader.schema().holding(all)))
             .transpose()?;
-        let mut answer = reader.scan(Request { by: &by, measures: &measures, filter: &filter }, cuboid)?;
+        let request = Request { by: &by, measures: &measures };
+        let mut answer = reader.scan(request, &filter, cuboid)?;
 
         if let Some(limit) = self.limit.filter(|&limit| self.order.is_empty() && limit < answer.cells.len) {
             answer.cells = answer.cells.take(&(0..limit as u32).collect::<Vec<_>>());
@@ -123,13 +125,8 @@ impl<'a> Scan<'a> {
                 Arc::new(StringArray::from_iter_values(answer.rowkeys()?.iter().map(|key| hex(key)))),
             ));
         }
-        for &dimension in &by {
-            columns.push((reader.schema().dimensions[dimension].name.clone(), answer.values(dimension)?));
-        }
-        for measure in &measures {
-            columns.push((measure.name.clone(), answer.measure(measure)?));
-        }
-        Ok((self.ordered(batch_of(columns, answer.cells.len)?).within(|| "order by")?, answer.stats))
+        columns.extend(columns_of(reader, request, &answer)?);
+        Ok((self.ordered(batch_of(columns, answer.cells.len)?).within(|| "order by")?, answer.stats()))
     }
 
     fn ordered(&self, rows: RecordBatch) -> Result<RecordBatch> {
@@ -162,6 +159,18 @@ impl<'a> Scan<'a> {
             self.order.iter().map(key).chain([Ok(position)]).collect::<Result<_>>()?;
         Ok(take_record_batch(&rows, &lexsort_to_indices(&keys, self.limit)?)?)
     }
+}
+
+pub(super) fn columns_of(
+    reader: &Reader,
+    request: Request<'_>,
+    answer: &Answer<'_>,
+) -> Result<Vec<(String, ArrayRef)>> {
+    let dimensions =
+        request.by.iter().map(|&at| Ok((reader.schema().dimensions[at].name.clone(), answer.values(at)?)));
+    dimensions
+        .chain(request.measures.iter().map(|measure| Ok((measure.name.clone(), answer.measure(measure)?))))
+        .collect()
 }
 
 pub(super) fn batch_of(columns: Vec<(String, ArrayRef)>, rows: usize) -> Result<RecordBatch> {

@@ -1,28 +1,27 @@
 //! A folder of cubes.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
-
 use super::Cube;
+use super::live::OpenCubes;
 use crate::build::{self, BuildOptions, BuildReport};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::lookup::{Cache, Reader};
-use crate::model::{Definition, name};
+use crate::model::{ColumnType, Definition, Design, Precision, TimeRange, Value};
 use crate::sql::{self, Cubes, Session};
 use crate::store::{StoreFolder, Writer};
+
+/// A writer reads each page once, and each dictionary block a few times.
+const WRITER_CACHE_BYTES: usize = 16 << 20;
 
 /// A folder of cubes. Clones share one cache.
 ///
 /// Any number of processes may read a store while one writes to it.
 #[derive(Clone)]
 pub struct Store {
-    folder: StoreFolder,
-    cache: Arc<Cache>,
-    readers: Arc<Mutex<HashMap<String, Arc<Reader>>>>,
+    open: Arc<OpenCubes>,
     generation: Arc<AtomicU64>,
 }
 
@@ -39,31 +38,19 @@ impl Store {
     /// Opens a store with a cache of this size.
     pub fn open_with_cache(folder: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
         Ok(Self {
-            folder: StoreFolder::new(folder.as_ref())?,
-            cache: Arc::new(Cache::new(cache_bytes)),
-            readers: Arc::default(),
+            open: OpenCubes::new(StoreFolder::new(folder.as_ref())?, cache_bytes),
             generation: Arc::default(),
         })
     }
 
     /// The names of its cubes, in lower case and in order.
     pub fn cubes(&self) -> Result<Vec<String>> {
-        self.folder.cubes()
+        self.folder().cubes()
     }
 
-    /// A cube as it is now. Later builds and drops do not change what is returned.
+    /// A cube. It follows this store's builds at once, and those of other processes within a second.
     pub fn cube(&self, name: &str) -> Result<Cube> {
-        let version = self.folder.pin(name).inspect_err(|_| self.release(name))?;
-        let mut readers = self.readers.lock();
-        if let Some(reader) = readers
-            .get(&name::fold(name))
-            .filter(|reader| reader.catalog().version == version.catalog.version)
-        {
-            return Ok(Cube(reader.clone()));
-        }
-        let reader = Arc::new(Reader::new(version, self.cache.clone())?);
-        readers.insert(name::fold(name), reader.clone());
-        Ok(Cube(reader))
+        Ok(Cube::new(self.open.open(name)?, Some(self.open.clone())))
     }
 
     /// Starts a series of SQL statements.
@@ -71,38 +58,91 @@ impl Store {
         Session::new(Arc::new(self.clone()))
     }
 
-    /// Builds a cube, in place of any of its name. If this fails, the store is as it was.
+    /// Builds a cube, or brings the one of its name up to date. If this fails, the store is as it was.
     pub fn build(&self, definition: &Definition) -> Result<BuildReport> {
         self.build_with(definition, &BuildOptions::default())
     }
 
-    /// As [`build`](Self::build), with threads, progress reports or tables in memory.
+    /// As [`build`](Self::build), with options.
     pub fn build_with(&self, definition: &Definition, options: &BuildOptions) -> Result<BuildReport> {
-        self.release(&definition.name);
-        sql::check_table_names(&self.folder, definition)?;
-        build::build(&self.folder, definition, options).inspect(|_| self.release(&definition.name))
+        Design::of(definition)?;
+        let build = |writer: Option<&Writer>| {
+            sql::check_table_names(self.folder(), definition)?;
+            let expires = definition.table(&definition.fact).is_some_and(|table| table.expires);
+            let earlier = match self.read_anew(&definition.name) {
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                Err(error) if error.kind() == ErrorKind::Damaged && options.is_rebuild() => match expires {
+                    true => {
+                        return Err(Error::new(
+                            error.kind(),
+                            format!("{error}; as its table expires, drop it first"),
+                        ));
+                    }
+                    false => None,
+                },
+                earlier => Some(earlier?),
+            };
+            build::build(writer, earlier.as_ref(), definition, options)
+        };
+        if options.is_dry_run() { build(None) } else { self.write(|writer| build(Some(writer))) }
+    }
+
+    /// Merges a cube's dated segments into one. That of the rows without a time stays apart.
+    pub fn merge(&self, cube: &str) -> Result<BuildReport> {
+        self.merge_with(cube, &Value::Null, &Value::Null, &BuildOptions::default())
+    }
+
+    /// Merges the segments that reach into the time `from` one date or timestamp `until` another.
+    /// NULL leaves an end open.
+    pub fn merge_with(
+        &self,
+        cube: &str,
+        from: &Value<'_>,
+        until: &Value<'_>,
+        options: &BuildOptions,
+    ) -> Result<BuildReport> {
+        let (kind, all) =
+            (ColumnType::Timestamp { unit: Precision::Second, zone: None }, TimeRange::before(i64::MAX));
+        let second = |time| {
+            Result::<_>::Ok(
+                kind.floor(time)?.and_then(|(datum, _)| datum.number()).map(|ticks| kind.second(ticks)),
+            )
+        };
+        let within =
+            TimeRange { start: second(from)?.unwrap_or(all.start), end: second(until)?.unwrap_or(all.end) };
+        self.folder().check_has(cube)?;
+        let merge = |writer: Option<&Writer>| build::merge(writer, &self.read_anew(cube)?, within, options);
+        if options.is_dry_run() { merge(None) } else { self.write(|writer| merge(Some(writer))) }
     }
 
     /// Removes a cube. Its files stay until no reader has them, and the next writer removes them then.
     pub fn drop_cube(&self, name: &str) -> Result<()> {
-        self.release(name);
-        Writer::drop_cube(&self.folder, name).inspect(|()| self.release(name))
+        self.folder().check_has(name)?;
+        self.write(|writer| writer.drop_cube(name))
     }
 
-    /// Lets go of a cube's version, so that its files can be removed.
-    fn release(&self, name: &str) {
-        self.readers.lock().remove(&name::fold(name));
+    /// A cube's current version, with nothing of it cached.
+    pub(super) fn read_anew(&self, cube: &str) -> Result<Reader> {
+        Ok(Reader::new(self.folder().pin(cube)?, Arc::new(Cache::new(WRITER_CACHE_BYTES))))
+    }
+
+    /// This store's readers move on before the writer goes, so that it can remove what they had.
+    pub(super) fn write<T>(&self, work: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
+        let writer = Writer::lock(self.folder())?;
+        let outcome = work(&writer);
+        self.open.follow_all();
         self.generation.fetch_add(1, Ordering::Relaxed);
+        outcome
     }
 }
 
 impl Cubes for Store {
     fn folder(&self) -> &StoreFolder {
-        &self.folder
+        &self.open.folder
     }
 
     fn reader(&self, cube: &str) -> Result<Arc<Reader>> {
-        self.cube(cube).map(|cube| cube.0)
+        Ok(self.open.open(cube)?.last())
     }
 
     fn build(&self, definition: &Definition) -> Result<()> {

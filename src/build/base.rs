@@ -1,120 +1,168 @@
-//! Joins, filters and aggregates the fact rows to the base cuboid's cells.
+//! Aggregates fact files to the base cuboid's cells, by period, and notes where each file's rows went.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
-use datafusion::arrow::compute::take;
+use datafusion::arrow::array::ArrayRef;
+use rayon::prelude::*;
 
-use super::join::REPEATED;
-use super::lookups::{Coded, Lookups, PerRow};
+use super::budget::Budget;
+use super::ids::IdMap;
+use super::joined::Joined;
+use super::lookups::{Lookups, PerRow};
+use super::pile::{Chunk, LEFT_OUT, Period, Pile};
+use super::spill::Spill;
 use super::star::{FACT, Star};
 use super::{BuildOptions, Stage};
 use crate::cells::{Aggregator, Partial};
 use crate::codec::ValueSet;
 use crate::error::{Error, Place, Result};
-use crate::expr::{Bound, ColumnRef};
-use crate::measure::Lane;
-use crate::model::{Value, for_each_datum};
-use crate::source::{Batch, Reading};
-use crate::store::JoinStats;
+use crate::lookup::loaded;
+use crate::measure::{Lane, StateKind};
+use crate::model::{TimeRange, Values, for_each_datum};
+use crate::source::{Batch, Reading, SourceTable};
+use crate::speed::gather;
+use crate::store::{Draft, Tally};
 
-pub struct Base {
-    /// Its key columns are the dimensions, as declared. A key may be in several cells.
-    pub partial: Partial,
-    pub rows: u64,
-    pub joins: Vec<JoinStats>,
+/// The slot of the rows that are left out, and of a code whose period is not yet known.
+const NO_SLOT: u32 = 0;
+
+/// What aggregating takes.
+#[derive(Clone, Copy)]
+pub struct Base<'a> {
+    pub star: &'a Star,
+    pub lookups: &'a Lookups,
+    /// One for each state.
+    pub ids: &'a [IdMap<'a>],
+    pub options: &'a BuildOptions,
+    pub budget: Budget,
+    /// Where to spill. Without one, the rows are only counted.
+    pub draft: Option<&'a Draft>,
+    pub counts_values: bool,
 }
 
-pub fn aggregate(star: &Star, options: &BuildOptions) -> Result<Base> {
-    let (lookups, facts) = (Lookups::load(star)?, &star.tables[FACT].1);
-    let (columns, done) = (star.columns_of(FACT), AtomicU64::new(0));
-    let threads = facts.read(
-        Reading { columns: &columns, filter: star.fact_filter.as_ref() },
-        || Thread::new(star),
-        |thread, batch| {
-            thread.add(Joined { star, lookups: &lookups, batch, kept: None, matches: Vec::new() })?;
-            let read = batch.rows_read as u64;
-            options.report(Stage::Rows, done.fetch_add(read, Ordering::Relaxed) + read, facts.rows);
-            Ok(())
-        },
-    )?;
-    let rows = threads.iter().map(|thread| thread.rows).sum();
-    let stats = |join: usize| {
-        let marks_misses = |coded: &Option<PerRow<Coded>>| {
-            coded.as_ref().is_some_and(|PerRow { table, known: (codes, _) }| {
-                *table == join + 1 && codes.iter().position(|&code| code == 0) == Some(codes.len() - 1)
-            })
-        };
-        JoinStats {
-            unmatched: threads.iter().map(|thread| thread.unmatched[join]).sum(),
-            witness: lookups.codes.iter().position(marks_misses),
+impl Base<'_> {
+    /// Gives the tally of each of the table's `files` files.
+    pub fn aggregate(self, facts: &SourceTable, files: usize) -> Result<(Pile, Vec<Tally>)> {
+        let (columns, done, spill) = (self.star.columns_of(FACT), AtomicU64::new(0), OnceLock::new());
+        let threads = facts.read(
+            Reading { columns: &columns, filter: self.star.fact_filter.as_ref() },
+            || Thread::new(self, &spill),
+            |thread, batch| {
+                thread.add(batch)?;
+                let read = batch.rows_read as u64;
+                self.options.report(Stage::Rows, done.fetch_add(read, Ordering::Relaxed) + read, facts.rows);
+                Ok(())
+            },
+        )?;
+        facts.check_unchanged()?;
+        let (mut pile, mut tallies) = (Pile::default(), vec![Tally::default(); files]);
+        for (own, counts) in threads.into_par_iter().map(Thread::finish).collect::<Result<Vec<_>>>()? {
+            pile.absorb(own);
+            counts.into_iter().for_each(|(file, counted)| tallies[file].absorb(counted));
         }
-    };
-    let joins = (0..star.joins.len()).map(stats).collect();
-    let partial = |thread: Thread| {
-        let dictionary = |(own, shared): (ValueSet, &Option<PerRow<Coded>>)| {
-            shared.as_ref().map_or_else(|| Arc::new(own.into_values()), |shared| shared.known.1.clone())
-        };
-        Partial {
-            dictionaries: thread.dictionaries.into_iter().zip(&lookups.codes).map(dictionary).collect(),
-            cells: thread.cells.finish(),
-        }
-    };
-    Ok(Base { partial: Partial::merge(threads.into_iter().map(partial).collect())?, rows, joins })
+        Ok((pile, tallies))
+    }
 }
 
 /// What one thread has aggregated.
-struct Thread {
+struct Thread<'a> {
+    base: Base<'a>,
+    spill: &'a OnceLock<Arc<Spill>>,
     /// Used by the dimensions that are coded row by row.
     dictionaries: Vec<ValueSet>,
     cells: Aggregator,
-    rows: u64,
-    unmatched: Vec<u64>,
+    /// The rows since the cells were last weighed.
+    unweighed: usize,
+    /// Each slot's period, with its start.
+    periods: Vec<(i64, Period)>,
+    slots_by_start: HashMap<i64, u32>,
+    /// The slot of each code of the segment column.
+    slots: Vec<u32>,
+    pile: Pile,
+    tallies: BTreeMap<usize, Tally>,
 }
 
-impl Thread {
-    fn new(star: &Star) -> Self {
-        Self {
-            dictionaries: vec![ValueSet::default(); star.dimensions.len()],
-            cells: Aggregator::hashed(star.dimensions.len(), star.states.iter().map(|(state, _)| state.kind)),
-            rows: 0,
-            unmatched: vec![0; star.joins.len()],
-        }
+impl<'a> Thread<'a> {
+    fn new(base: Base<'a>, spill: &'a OnceLock<Arc<Spill>>) -> Self {
+        let (periods, slots_by_start, slots, pile, tallies) = Default::default();
+        let (dictionaries, cells) =
+            (vec![ValueSet::default(); base.star.dimensions.len()], Self::no_cells(base.star));
+        let mut thread = Self {
+            base,
+            spill,
+            dictionaries,
+            cells,
+            unweighed: 0,
+            periods,
+            slots_by_start,
+            slots,
+            pile,
+            tallies,
+        };
+        thread.slot(LEFT_OUT);
+        thread
     }
 
-    fn add(&mut self, mut rows: Joined<'_>) -> Result<()> {
-        let Joined { star, lookups, .. } = rows;
-        rows.join(&mut self.unmatched)?;
-        for (filter, known) in star.filters.iter().zip(&lookups.filters) {
-            let met = rows.values(filter, known.as_ref()).within(|| "filter")?;
-            let met = met.as_boolean_opt().into_iter().flatten();
-            rows.keep((0..).zip(met).filter(|&(_, met)| met == Some(true)).map(|(row, _)| row).collect());
-        }
+    fn no_cells(star: &Star) -> Aggregator {
+        Aggregator::hashed(star.dimensions.len(), star.states.iter().map(|(state, _)| state.kind))
+    }
+
+    fn slot(&mut self, start: i64) -> u32 {
+        *self.slots_by_start.entry(start).or_insert_with(|| {
+            let joins = self.base.star.joins.len();
+            let (unmatched, sought) = (vec![0; joins], vec![Default::default(); joins]);
+            self.periods.push((start, Period { unmatched, sought, ..Period::default() }));
+            self.periods.len() as u32 - 1
+        })
+    }
+
+    fn add(&mut self, batch: &Batch<'_>) -> Result<()> {
+        let Base { star, lookups, ids, .. } = self.base;
+        let rows = Joined::new(star, lookups, batch)?;
         let codes: Vec<Vec<u32>> =
             (0..star.dimensions.len()).map(|at| self.codes(&rows, at)).collect::<Result<_>>()?;
+        let slots = self.slots_of(&rows, &codes)?;
+        self.note(batch, &rows, slots);
         let arguments = star.arguments.iter().zip(&lookups.arguments);
         let arguments = arguments.map(|((name, bound), known)| {
             rows.values(bound, known.as_ref()).within(|| format!("measure `{name}`"))
         });
         let arguments: Vec<ArrayRef> = arguments.collect::<Result<_>>()?;
-
+        if self.base.draft.is_none() {
+            return Ok(());
+        }
         let (targets, lanes) =
             self.cells.place(&codes.iter().map(Vec::as_slice).collect::<Vec<_>>(), rows.len())?;
-        for (lane, (state, argument)) in lanes.iter_mut().zip(&star.states) {
-            let states = argument
-                .map_or_else(|| Ok(Lane::ones(rows.len())), |at| Lane::of_rows(state.kind, &arguments[at]))?;
-            lane.absorb(&states, targets).within(|| &state.argument)?;
+        for ((lane, (state, own)), ids) in lanes.iter_mut().zip(&star.states).zip(ids) {
+            let states = match (state.kind, &own[..]) {
+                (_, []) => Ok(Lane::ones(rows.len())),
+                (StateKind::Ids, &[at]) => {
+                    ids.ids(&arguments[at]).and_then(|ids| Lane::of_rows(state.kind, &[ids]))
+                }
+                _ => Lane::of_rows(state.kind, &Vec::from_iter(own.iter().map(|&at| arguments[at].clone()))),
+            };
+            let place = || state.arguments.last().map_or("count(*)", |(sql, _)| sql);
+            states.and_then(|states| lane.absorb(&states, targets)).within(place)?;
         }
-        self.rows += rows.len() as u64;
+        self.unweighed += rows.len();
+        if self.unweighed >= self.cells.len() / 16 {
+            self.unweighed = 0;
+            let weight = self.cells.heap_bytes()
+                + 2 * self.dictionaries.iter().map(ValueSet::heap_bytes).sum::<usize>();
+            if weight > self.base.budget.less(ids.iter().map(IdMap::heap_bytes).sum()).per_thread() {
+                self.flush(true)?;
+            }
+        }
         Ok(())
     }
 
     fn codes(&mut self, rows: &Joined<'_>, at: usize) -> Result<Vec<u32>> {
-        if let Some(PerRow { table, known: (codes, _) }) = &rows.lookups.codes[at] {
+        if let Some(PerRow { table, known: (codes, _) }) = &self.base.lookups.codes[at] {
             return Ok(gather(codes, &rows.matches[table - 1]));
         }
-        let ((dimension, bound), dictionary) = (&rows.star.dimensions[at], &mut self.dictionaries[at]);
+        let ((dimension, bound), dictionary) = (&self.base.star.dimensions[at], &mut self.dictionaries[at]);
         let values = rows.values(bound, None).within(|| format!("dimension `{}`", dimension.name))?;
         let (mut codes, known) = (vec![0; rows.len()], dictionary.values().len());
         for_each_datum(&values, |row, datum| codes[row] = dictionary.insert(datum))?;
@@ -127,106 +175,110 @@ impl Thread {
         }
         Ok(codes)
     }
-}
 
-fn gather(values: &[u32], rows: &[u32]) -> Vec<u32> {
-    rows.iter().map(|&row| values[row as usize]).collect()
-}
-
-/// The rows of a batch that are still in, each with its row of every table joined so far.
-struct Joined<'a> {
-    star: &'a Star,
-    lookups: &'a Lookups,
-    batch: &'a Batch<'a>,
-    /// `None` keeps them all.
-    kept: Option<Vec<u32>>,
-    matches: Vec<Vec<u32>>,
-}
-
-impl Joined<'_> {
-    fn len(&self) -> usize {
-        self.kept.as_ref().map_or(self.batch.rows, Vec::len)
+    fn dictionary(&self, at: usize) -> &Values {
+        self.base.lookups.codes[at].as_ref().map_or(self.dictionaries[at].values(), |shared| &shared.known.1)
     }
 
-    fn place(&self, row: usize) -> String {
-        self.batch.place(self.kept.as_ref().map_or(row, |kept| kept[row] as usize))
-    }
-
-    fn keep(&mut self, rows: Vec<u32>) {
-        if rows.len() < self.len() {
-            self.matches.iter_mut().for_each(|matches| *matches = gather(matches, &rows));
-            self.kept = Some(self.kept.as_ref().map_or_else(|| rows.clone(), |kept| gather(kept, &rows)));
-        }
-    }
-
-    /// Every row tries every join, so that a join's count of unmatched rows does not depend on the others.
-    fn join(&mut self, unmatched: &mut [u64]) -> Result<()> {
-        let mut dropped = vec![false; self.len()];
-        for (at, join) in self.star.joins.iter().enumerate() {
-            let keys = |rows: &Self| -> Result<Vec<_>> {
-                join.probes.iter().map(|probe| rows.values(probe, None)).collect()
-            };
-            let mut matches = match &self.lookups.matches[at] {
-                Some(PerRow { table, known }) => gather(known, &self.matches[table - 1]),
-                None => self.lookups.indexes[at]
-                    .probe(&keys(self).within(|| format!("join to `{}`", join.role))?, self.len())?,
-            };
-            let none = self.lookups.tables[at].rows as u32;
-            unmatched[at] += u64::from(matches.iter().map(|&row| u32::from(row == none)).sum::<u32>());
-            if join.inner {
-                dropped.iter_mut().zip(&matches).for_each(|(dropped, &row)| *dropped |= row == none);
+    /// The slot of each row that is kept.
+    fn slots_of(&mut self, rows: &Joined<'_>, codes: &[Vec<u32>]) -> Result<Vec<u32>> {
+        let Some(segmenting) = self.base.star.segmenting else {
+            return Ok(vec![self.slot(TimeRange::UNDATED.start); rows.len()]);
+        };
+        let (at, (dimension, _)) = (segmenting.dimension, &self.base.star.dimensions[segmenting.dimension]);
+        self.slots.resize(self.dictionary(at).len() + 1, NO_SLOT);
+        for (row, code) in codes[at].iter().map(|&code| code as usize).enumerate() {
+            if self.slots[code] == NO_SLOT {
+                let ticks = code.checked_sub(1).and_then(|value| self.dictionary(at).get(value).number());
+                let period = ticks.map_or(Some(TimeRange::UNDATED), |ticks| {
+                    segmenting.every.period(dimension.kind.second(ticks))
+                });
+                let outside = || {
+                    Error::data(format!("{}: `{}` is outside the calendar", rows.place(row), dimension.name))
+                };
+                self.slots[code] = self.slot(period.ok_or_else(outside)?.start);
             }
-            if matches.contains(&REPEATED) {
-                if let Some(row) = (0..self.len()).find(|&row| matches[row] == REPEATED && !dropped[row]) {
-                    return Err(self.repeated_key(at, row)?);
-                }
-                matches.iter_mut().for_each(|row| *row = none.min(*row));
-            }
-            self.matches.push(matches);
         }
-        self.keep((0..).zip(dropped).filter(|&(_, dropped)| !dropped).map(|(row, _)| row).collect());
+        Ok(gather(&self.slots, &codes[at]))
+    }
+
+    /// Notes which periods a batch's rows are in, and what they sought.
+    fn note(&mut self, batch: &Batch<'_>, rows: &Joined<'_>, mut slots: Vec<u32>) {
+        if let Some(kept) = &rows.kept {
+            let own = std::mem::replace(&mut slots, vec![NO_SLOT; batch.rows]);
+            kept.iter().zip(own).for_each(|(&row, slot)| slots[row as usize] = slot);
+        }
+        let runs = Vec::from_iter(slots.chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len())));
+        let (mut counts, mut tally) = (vec![0; self.periods.len()], Tally::default());
+        runs.iter().for_each(|&(slot, len)| counts[slot] += len as u64);
+        (tally.read, tally.left_out) =
+            (batch.rows_read as u64, std::mem::take(&mut counts[NO_SLOT as usize]));
+        for ((start, period), count) in self.periods.iter_mut().zip(counts).filter(|&(_, count)| count > 0) {
+            period.rows += count;
+            tally.periods.push((*start, count));
+        }
+        for (join, (mut matches, misses)) in
+            rows.tried().iter().map(Vec::as_slice).zip(&rows.misses).enumerate()
+        {
+            let most = self.base.lookups.tables[join].rows;
+            for &(slot, len) in &runs {
+                let sought = &mut self.periods[slot].1.sought[join];
+                matches.split_off(..len).into_iter().flatten().for_each(|&row| sought.mark(row, most));
+            }
+            for &(row, key) in misses {
+                let period = &mut self.periods[slots[row as usize] as usize].1;
+                period.unmatched[join] += 1;
+                period.sought[join].missed.extend(key);
+            }
+            tally.unmatched.push(std::mem::take(&mut self.periods[NO_SLOT as usize].1.unmatched[join]));
+        }
+        self.tallies.entry(batch.file()).or_default().absorb(tally);
+    }
+
+    /// Hands the cells over to their periods, and starts again with none.
+    fn flush(&mut self, to_disk: bool) -> Result<()> {
+        let (Base { star, lookups, .. }, slots) = (self.base, std::mem::take(&mut self.slots));
+        let cells = std::mem::replace(&mut self.cells, Self::no_cells(star)).finish();
+        let dictionary = |(own, shared): (&mut ValueSet, &Option<PerRow<_>>)| match shared {
+            Some(PerRow { known: (_, values), .. }) => Arc::clone(values),
+            None => Arc::new(std::mem::take(own).into_values()),
+        };
+        let partial = Partial {
+            dictionaries: self.dictionaries.iter_mut().zip(&lookups.codes).map(dictionary).collect(),
+            cells,
+        };
+        let Some(draft) = self.base.draft.filter(|_| partial.cells.len > 0) else { return Ok(()) };
+        if self.base.counts_values {
+            self.pile.count_values(&partial);
+        }
+        let Partial { dictionaries, cells } = partial;
+        let parts = match star.segmenting.filter(|_| self.periods.len() > 2) {
+            Some(segmenting) => {
+                let mut lists = vec![Vec::new(); self.periods.len() - 1];
+                let codes = (0..).zip(cells.keys[segmenting.dimension].iter());
+                codes.for_each(|(row, &code)| lists[slots[code as usize] as usize - 1].push(row));
+                cells.split(&lists)
+            }
+            None => vec![cells],
+        };
+        let kinds = || star.states.iter().map(|(state, _)| state.kind);
+        for ((_, period), cells) in self.periods[1..].iter_mut().zip(parts).filter(|(_, cells)| cells.len > 0)
+        {
+            let partial = Partial { dictionaries: dictionaries.clone(), cells };
+            period.chunks.push(match to_disk {
+                true => Chunk::Spilled(
+                    loaded(self.spill, || Ok(Spill::new(draft.spill_file()?, kinds())))?.write(partial)?,
+                ),
+                false => Chunk::Held(partial),
+            });
+        }
         Ok(())
     }
 
-    fn repeated_key(&self, at: usize, row: usize) -> Result<Error> {
-        let (join, mut key) = (&self.star.joins[at], Vec::new());
-        for probe in &join.probes {
-            key.extend(
-                Value::from_array(&self.values(probe, None)?.slice(row, 1))?.iter().map(Value::to_string),
-            );
-        }
-        Ok(Error::data(format!(
-            "join to `{}`: the key `{}` is in several rows of table `{}`, so {} would count more than once; \
-             remove the repeats, or join on more columns",
-            join.role,
-            key.join(", "),
-            self.star.tables[at + 1].0,
-            self.place(row),
-        )))
+    fn finish(mut self) -> Result<(Pile, BTreeMap<usize, Tally>)> {
+        self.flush(self.spill.get().is_some())?;
+        let used = self.periods.into_iter().filter(|(start, period)| period.rows > 0 || *start == LEFT_OUT);
+        self.pile.periods = used.map(|(start, period)| (start, vec![period])).collect();
+        Ok((self.pile, self.tallies))
     }
-
-    fn column(&self, column: ColumnRef) -> Result<ArrayRef> {
-        match (column.table, &self.kept) {
-            (FACT, None) => Ok(self.batch.column(column.column).clone()),
-            (FACT, Some(kept)) => taken(self.batch.column(column.column), kept),
-            (table, _) => taken(self.lookups.tables[table - 1].column(column), &self.matches[table - 1]),
-        }
-    }
-
-    fn values(&self, bound: &Bound, known: Option<&PerRow<ArrayRef>>) -> Result<ArrayRef> {
-        if let Some(PerRow { table, known }) = known {
-            return taken(known, &self.matches[table - 1]);
-        }
-        let result = bound.evaluate(self.len(), |column| self.column(column)).within(|| {
-            let fails_within =
-                |rows: usize| bound.evaluate(rows, |column| Ok(self.column(column)?.slice(0, rows))).is_err();
-            let row = crate::speed::partition_point(0..self.len(), |row| !fails_within(row + 1));
-            if row < self.len() { self.place(row) } else { "a row".to_owned() }
-        });
-        self.star.explain(bound, result)
-    }
-}
-
-fn taken(values: &ArrayRef, rows: &[u32]) -> Result<ArrayRef> {
-    Ok(take(values, &UInt32Array::from(rows.to_vec()), None)?)
 }

@@ -9,17 +9,16 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::encode::{Encoded, Encoder};
-use super::{BuildOptions, Stage};
+use super::Stage;
+use super::assembly::Site;
+use super::budget::Budget;
+use super::encode::{Encoded, Encoder, push_probed};
 use crate::cells::Cells;
 use crate::error::Result;
 use crate::store::{CuboidLayout, CuboidSize, Entries, SegmentWriter};
 
-const FILE_BYTES: usize = 32 << 20;
 /// Threads that mostly wait for the disk.
 const FILE_WRITERS: usize = 2;
-/// Past this, a cuboid is kept only for the children that come next.
-const KEPT_BYTES: usize = 1 << 30;
 
 /// Sorted cells, with the dimension of each key column.
 pub struct Parent {
@@ -31,30 +30,35 @@ struct Work<'a> {
     cuboids: &'a [CuboidLayout],
     /// The best parent so far of each cuboid that is not yet started.
     waiting: Vec<Arc<Parent>>,
-    kept: Vec<Weak<Parent>>,
-    /// The cuboids that are not yet in `run` or a file; `Some` once they are encoded.
+    /// Each with its size.
+    kept: Vec<(Weak<Parent>, usize)>,
+    budget: Budget,
+    /// The cuboids that are not yet in `runs` or a file; `Some` once they are encoded.
     unwritten: Vec<Option<Encoded>>,
-    run: VecDeque<Entries>,
+    /// The pages, and the sketches, that fill no file yet.
+    runs: [VecDeque<Entries>; 2],
     /// These two are in falling order of id.
     indexes: Vec<Entries>,
     sizes: Vec<CuboidSize>,
 }
 
-/// Writes every cuboid, and the page indexes after `dictionaries`. Returns each cuboid's size.
+/// Writes every cuboid, and the page indexes between `dictionaries` and `probed`. Returns each cuboid's size.
 pub fn write(
+    site: Site<'_>,
     base: Parent,
-    cuboids: &[CuboidLayout],
     encoder: &Encoder<'_>,
-    dictionaries: Entries,
+    mut dictionaries: Vec<Entries>,
+    probed: &[u8],
     segment: &SegmentWriter,
-    options: &BuildOptions,
 ) -> Result<Vec<CuboidSize>> {
+    let (cuboids, workers) = (&site.schema.cuboids[..], site.budget.workers(base.cells.heap_bytes()));
     let work = Mutex::new(Work {
         cuboids,
         waiting: std::iter::repeat_n(Arc::new(base), cuboids.len()).collect(),
         kept: Vec::new(),
         unwritten: cuboids.iter().map(|_| None).collect(),
-        run: VecDeque::new(),
+        budget: site.budget,
+        runs: Default::default(),
         indexes: Vec::new(),
         sizes: Vec::new(),
     });
@@ -72,9 +76,15 @@ pub fn write(
                 std::iter::from_fn(|| receiver.lock().recv().ok()).for_each(|run| note(segment.write(&run)))
             });
         }
-        rayon::broadcast(|_| note(derive(&work, encoder, &sender, options)));
-        let (run, indexes) = work.lock().rest();
-        for file in [run, [dictionaries].into_iter().chain(indexes).collect()] {
+        rayon::broadcast(|thread| {
+            if thread.index() < workers {
+                note(derive(&work, encoder, &sender, site));
+            }
+        });
+        let runs = std::mem::take(&mut work.lock().runs).map(Vec::from);
+        dictionaries.extend(work.lock().indexes.drain(..).rev());
+        push_probed(&mut dictionaries, probed);
+        for file in runs.into_iter().chain([dictionaries]) {
             sender.send(file).expect("the writers run until the channel closes");
         }
         drop(sender);
@@ -86,7 +96,7 @@ fn derive(
     work: &Mutex<Work<'_>>,
     encoder: &Encoder<'_>,
     files: &SyncSender<Vec<Entries>>,
-    options: &BuildOptions,
+    site: Site<'_>,
 ) -> Result<()> {
     let cuboids = work.lock().cuboids;
     loop {
@@ -97,12 +107,13 @@ fn derive(
         )?;
         drop(parent);
         let child = Arc::new(Parent { columns, cells });
-        work.lock().offer(at, &child);
+        let bytes = child.cells.heap_bytes();
+        work.lock().offer(at, &child, bytes);
         let encoded = encoder.cuboid(&cuboids[at], &child.cells);
         drop(child);
         let full = work.lock().finish(at, encoded);
         full.into_iter().for_each(|file| files.send(file).expect("the writers run until the channel closes"));
-        options.report(Stage::Cuboids, (cuboids.len() - at) as u64, cuboids.len() as u64);
+        site.options.report(Stage::Cuboids, (cuboids.len() - at) as u64, cuboids.len() as u64);
     }
 }
 
@@ -113,11 +124,9 @@ impl Work<'_> {
 
     /// Makes a built cuboid the parent of those for which it is the smallest yet. Dropping the
     /// parents that it replaces frees them.
-    fn offer(&mut self, at: usize, built: &Arc<Parent>) {
-        self.kept.retain(|kept| kept.strong_count() > 0);
-        let crowded =
-            self.kept.iter().filter_map(Weak::upgrade).map(|kept| kept.cells.heap_bytes()).sum::<usize>()
-                > KEPT_BYTES;
+    fn offer(&mut self, at: usize, built: &Arc<Parent>, bytes: usize) {
+        self.kept.retain(|(kept, _)| kept.strong_count() > 0);
+        let crowded = self.kept.iter().map(|&(_, bytes)| bytes).sum::<usize>() > self.budget.kept_parents();
         let id = self.cuboids[at].id;
         let candidates = self.cuboids.iter().zip(&mut self.waiting).rev();
         for (cuboid, parent) in candidates.take_while(|(cuboid, _)| !crowded || id.covers(cuboid.id)) {
@@ -125,32 +134,30 @@ impl Work<'_> {
                 *parent = built.clone();
             }
         }
-        self.kept.push(Arc::downgrade(built));
+        self.kept.push((Arc::downgrade(built), bytes));
     }
 
     /// Takes an encoded cuboid, and returns the files that are now full.
     fn finish(&mut self, at: usize, encoded: Encoded) -> Vec<Vec<Entries>> {
         self.unwritten[at] = Some(encoded);
-        let (mut files, mut bytes) = (Vec::new(), self.run.iter().map(Entries::bytes).sum::<usize>());
-        while let Some(Encoded { pages, indexes, size }) =
+        let mut files = Vec::new();
+        let mut sizes = self.runs.each_ref().map(|run| run.iter().map(Entries::bytes).sum::<usize>());
+        while let Some(Encoded { runs, indexes, size }) =
             self.unwritten.pop_if(|last| last.is_some()).flatten()
         {
             self.indexes.push(indexes);
             self.sizes.push(size);
-            for entries in pages.into_iter().rev() {
-                bytes += entries.bytes();
-                self.run.push_front(entries);
-                if bytes >= FILE_BYTES {
-                    files.push(std::mem::take(&mut self.run).into());
-                    bytes = 0;
+            for ((run, bytes), more) in self.runs.iter_mut().zip(&mut sizes).zip(runs) {
+                for entries in more.into_iter().rev().filter(|entries| entries.bytes() > 0) {
+                    *bytes += entries.bytes();
+                    run.push_front(entries);
+                    if *bytes >= self.budget.file_bytes() {
+                        files.push(std::mem::take(run).into());
+                        *bytes = 0;
+                    }
                 }
             }
         }
         files
-    }
-
-    /// The pages that fill no file, and all the page indexes, each in key order.
-    fn rest(&mut self) -> (Vec<Entries>, Vec<Entries>) {
-        (std::mem::take(&mut self.run).into(), self.indexes.drain(..).rev().collect())
     }
 }

@@ -5,18 +5,127 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::assembly::Site;
 use crate::cells::Cells;
-use crate::codec::{Code, CodeSet, KeyLayout, PageWriter, Shard, dictionary, rowkey};
-use crate::error::Result;
-use crate::model::{Design, Values};
-use crate::store::{CuboidLayout, CuboidSize, DimensionCodes, Entries, Schema};
+use crate::codec::{Code, KeyLayout, PageWriter, Shard, dictionary, rowkey};
+use crate::error::{Error, Result};
+use crate::measure::Lane;
+use crate::model::{Datum, Values};
+use crate::store::{CuboidLayout, CuboidSize, DimensionCodes, Entries};
 
 /// The cells that one thread encodes at a time.
 const CELLS_PER_TASK: usize = 1 << 17;
 
+/// One dimension's dictionary, as its values come in order.
+pub struct DictionaryBlocks {
+    dimension: usize,
+    writer: dictionary::Writer,
+    ends: Option<(i128, i128)>,
+    bytes: usize,
+    pub entries: Entries,
+}
+
+impl DictionaryBlocks {
+    pub fn new(dimension: usize) -> Self {
+        Self {
+            dimension,
+            writer: dictionary::Writer::default(),
+            ends: None,
+            bytes: 0,
+            entries: Entries::default(),
+        }
+    }
+
+    fn add(&mut self, (number, block): (u32, Vec<u8>)) {
+        let key = rowkey::dictionary_key(self.dimension, number);
+        self.bytes += key.len() + block.len();
+        self.entries.push(&key, |value| value.extend(block));
+    }
+
+    /// Gives the value's code.
+    #[inline]
+    pub fn push(&mut self, datum: Datum<'_>) -> Result<u32> {
+        self.ends = datum.number().map(|number| (self.ends.map_or(number, |(least, _)| least), number));
+        self.writer.push(datum).into_iter().for_each(|block| self.add(block));
+        u32::try_from(self.writer.len)
+            .map_err(|_| Error::data(format!("a dictionary holds at most {} values", u32::MAX)))
+    }
+
+    pub fn finish(&mut self, has_null: bool) -> DimensionCodes {
+        self.writer.finish().for_each(|block| self.add(block));
+        let hull = (self.writer.len > 0).then(|| (Code::of(1), Code::of(self.writer.len as u32)));
+        let codes = DimensionCodes::new(self.writer.len, Code::of(0), has_null, hull);
+        DimensionCodes { ends: self.ends, dictionary_bytes: self.bytes as u64, ..codes }
+    }
+}
+
+/// Adds the record of the lookup keys that were sought, whose key follows those of the page indexes.
+pub fn push_probed(run: &mut Vec<Entries>, probed: &[u8]) {
+    if !probed.is_empty() {
+        let mut entries = Entries::default();
+        entries.push(rowkey::PROBED_KEY, |value| value.extend(probed));
+        run.push(entries);
+    }
+}
+
+/// Cuts one shard's sorted cells into pages.
+pub struct Pager<'a> {
+    pub layout: &'a KeyLayout,
+    pub shard: Shard,
+    pub page_cells: usize,
+}
+
+impl Pager<'_> {
+    /// The pages, and the chunks of their sketches. Each column is of limbs, or of ranks and their limbs.
+    pub fn pages(
+        &self,
+        columns: &[(Option<&[u32]>, &[u32])],
+        lanes: &[Arc<Lane>],
+        run: Range<usize>,
+    ) -> [Entries; 2] {
+        let ([mut pages, mut sketches], mut writer, mut buffer) =
+            (<[Entries; 2]>::default(), PageWriter::default(), Vec::new());
+        for start in run.clone().step_by(self.page_cells) {
+            let rows = start..run.end.min(start + self.page_cells);
+            for &(table, ranks) in columns {
+                let Some(table) = table else {
+                    writer.limbs(&ranks[rows.clone()]);
+                    continue;
+                };
+                buffer.clear();
+                buffer.extend(ranks[rows.clone()].iter().map(|&rank| table[rank as usize]));
+                writer.limbs(&buffer);
+            }
+            let key = self
+                .layout
+                .key(self.shard, columns.iter().map(|&(table, ranks)| limb(table, ranks[rows.end - 1])));
+            for (state, lane) in lanes.iter().enumerate() {
+                writer.states(lane, rows.clone(), |row, chunk| {
+                    sketches.push(&rowkey::sketch_key(&key, state, row), |value| value.extend(chunk));
+                });
+            }
+            pages.push(&key, |page| writer.finish(rows.len(), page));
+            if start == run.start {
+                pages.reserve(pages.bytes() * (run.len() / self.page_cells) * 9 / 8);
+            }
+        }
+        [pages, sketches]
+    }
+
+    /// Adds some pages to their shard's index.
+    pub fn index(pages: &Entries, index: &mut Vec<u8>) {
+        pages.iter().for_each(|(key, _)| index.extend(KeyLayout::columns(key)));
+    }
+
+    pub fn push_index(&self, index: &[u8], indexes: &mut Entries) {
+        if rowkey::is_indexed(self.page_cells as u32) && self.layout.limbs() > 0 {
+            indexes.push(&self.layout.index_key(self.shard), |value| value.extend(index));
+        }
+    }
+}
+
 pub struct Encoder<'a> {
-    design: &'a Design,
-    schema: &'a Schema,
+    site: Site<'a>,
     pub codes: Vec<DimensionCodes>,
     /// Per dimension and limb, the limb of each rank. With a dictionary, the rank is the code.
     limbs: Vec<Vec<Option<Vec<u32>>>>,
@@ -27,144 +136,93 @@ pub struct Encoder<'a> {
 /// One cuboid, ready to write.
 #[derive(Default)]
 pub struct Encoded {
-    /// In key order.
-    pub pages: Vec<Entries>,
+    /// Its pages and its sketches, each in key order.
+    pub runs: [Vec<Entries>; 2],
     pub indexes: Entries,
     pub size: CuboidSize,
 }
 
 impl<'a> Encoder<'a> {
     /// Also returns the dictionaries' blocks. `base` has a key column for each dimension.
-    pub fn new(
-        design: &'a Design,
-        schema: &'a Schema,
-        dictionaries: &[Arc<Values>],
-        base: &Cells,
-    ) -> Result<(Self, Entries)> {
-        let mut encoder = Self { design, schema, codes: Vec::new(), limbs: Vec::new(), shards: Vec::new() };
-        let mut blocks = Entries::default();
-        for (at, (dimension, values)) in schema.dimensions.iter().zip(dictionaries).enumerate() {
-            let before = blocks.bytes();
-            let limbs = match dimension.coder() {
-                None => {
-                    for (number, block) in dictionary::encode(values) {
-                        blocks.push(&rowkey::dictionary_key(at, number), |value| value.extend(block));
-                    }
-                    vec![None]
-                }
-                Some(coder) => {
-                    let mut limbs = vec![vec![0]; coder.width().div_ceil(4)];
-                    for datum in values.iter() {
-                        limbs
-                            .iter_mut()
-                            .zip(dimension.code(coder, datum)?.0)
-                            .for_each(|(limbs, limb)| limbs.push(limb));
-                    }
-                    limbs.into_iter().map(Some).collect()
-                }
+    pub fn new(site: Site<'a>, dictionaries: &[Arc<Values>], base: &Cells) -> Result<(Self, Vec<Entries>)> {
+        let (mut encoder, mut entries) =
+            (Self { site, codes: Vec::new(), limbs: Vec::new(), shards: Vec::new() }, Vec::new());
+        for (at, (dimension, values)) in site.schema.dimensions.iter().zip(dictionaries).enumerate() {
+            let has_null = base.keys[at].contains(&0);
+            let Some(coder) = dimension.coder() else {
+                let mut blocks = DictionaryBlocks::new(at);
+                values.iter().try_for_each(|datum| blocks.push(datum).map(drop))?;
+                encoder.codes.push(blocks.finish(has_null));
+                encoder.limbs.push(vec![None]);
+                entries.push(blocks.entries);
+                continue;
             };
-            let code =
-                |rank: usize| Code(limbs.iter().map(|table| limb(table.as_deref(), rank as u32)).collect());
-            let null = base.keys[at].contains(&0).then(|| (code(0), code(0)));
-            let codes: CodeSet =
-                null.into_iter().chain((values.len() > 0).then(|| (code(1), code(values.len())))).collect();
-            encoder.codes.push(DimensionCodes {
-                values: values.len() as u64,
-                codes,
-                dictionary_bytes: (blocks.bytes() - before) as u64,
-            });
-            encoder.limbs.push(limbs);
+            let mut limbs = vec![vec![0]; coder.null().0.len()];
+            for datum in values.iter() {
+                limbs
+                    .iter_mut()
+                    .zip(dimension.code(coder, datum)?.0)
+                    .for_each(|(limbs, limb)| limbs.push(limb));
+            }
+            let code = |rank: usize| Code(limbs.iter().map(|table| table[rank]).collect());
+            let hull = (values.len() > 0).then(|| (code(1), code(values.len())));
+            encoder.codes.push(DimensionCodes::new(values.len() as u64, coder.null(), has_null, hull));
+            encoder.limbs.push(limbs.into_iter().map(Some).collect());
         }
-        if let Some(dimension) = design.shard_by {
+        if let Some(dimension) = site.schema.shard_by {
             let values = [None].into_iter().chain(dictionaries[dimension].iter().map(Some));
-            encoder.shards = values.map(|value| Shard::of(value, design.shards)).collect();
+            encoder.shards = values.map(|value| Shard::of(value, site.schema.shards)).collect();
         }
-        Ok((encoder, blocks))
+        Ok((encoder, entries))
     }
 
     /// `cells` are sorted, and have the cuboid's columns.
     pub fn cuboid(&self, cuboid: &CuboidLayout, cells: &Cells) -> Encoded {
-        let (layout, shards) =
-            (self.schema.key_layout(cuboid, &self.codes), self.design.shards_of(cuboid.id, cells.len));
+        let (schema, shards) = (self.site.schema, self.site.shards(cuboid.id, cells.len as u64));
+        let (layout, page_cells) = (schema.key_layout(cuboid, &self.codes), schema.cells_per_page as usize);
         let mut encoded =
             Encoded { size: CuboidSize { cells: cells.len as u64, bytes: 0, shards }, ..Encoded::default() };
-        let task_cells = CELLS_PER_TASK.next_multiple_of(self.schema.cells_per_page as usize);
+        let task_cells = CELLS_PER_TASK.next_multiple_of(page_cells);
         for (shard, rows) in (0..).map(Shard).zip(self.rows_by_shard(cuboid, cells, shards)) {
-            let len = rows.as_ref().map_or(cells.len, Vec::len);
-            let task = |start: usize| {
-                let run = start..len.min(start + task_cells);
-                match &rows {
-                    None => self.pages(cuboid, &layout, shard, cells, run),
-                    Some(rows) => self.pages(
-                        cuboid,
-                        &layout,
-                        shard,
-                        &cells.clone().take(&rows[run.clone()]),
-                        0..run.len(),
-                    ),
-                }
+            let (pager, len) =
+                (Pager { layout: &layout, shard, page_cells }, rows.as_ref().map_or(cells.len, Vec::len));
+            let pages = |cells: &Cells, run: Range<usize>| {
+                let columns = cuboid.columns.iter().zip(&cells.keys).flat_map(|(&dimension, ranks)| {
+                    self.limbs[dimension].iter().map(move |table| (table.as_deref(), &ranks[..]))
+                });
+                pager.pages(&Vec::from_iter(columns), &cells.lanes, run)
             };
-            let pages: Vec<Entries> = (0..len).into_par_iter().step_by(task_cells).map(task).collect();
-            if rowkey::is_indexed(self.schema.cells_per_page) && layout.limbs() > 0 {
-                let keys = pages.iter().flat_map(Entries::iter).map(|(key, _)| KeyLayout::columns(key));
-                encoded
-                    .indexes
-                    .push(&layout.index_key(shard), |index| keys.for_each(|key| index.extend(key)));
+            let task = |start: usize| match (&rows, start..len.min(start + task_cells)) {
+                (None, run) => pages(cells, run),
+                (Some(rows), run) => pages(&cells.clone().take(&rows[run.clone()]), 0..run.len()),
+            };
+            let mut index = Vec::new();
+            for written in (0..len).into_par_iter().step_by(task_cells).map(task).collect::<Vec<_>>() {
+                Pager::index(&written[0], &mut index);
+                encoded.runs.iter_mut().zip(written).for_each(|(run, entries)| run.push(entries));
             }
-            encoded.pages.extend(pages);
+            pager.push_index(&index, &mut encoded.indexes);
         }
-        encoded.size.bytes =
-            encoded.pages.iter().chain([&encoded.indexes]).map(|entries| entries.bytes() as u64).sum();
+        encoded.size.bytes = encoded
+            .runs
+            .iter()
+            .flatten()
+            .chain([&encoded.indexes])
+            .map(|entries| entries.bytes() as u64)
+            .sum();
         encoded
     }
 
     /// Each shard's rows, in order. `None` is all of them.
     fn rows_by_shard(&self, cuboid: &CuboidLayout, cells: &Cells, shards: u16) -> Vec<Option<Vec<u32>>> {
-        let column = cuboid.columns.iter().position(|&dimension| Some(dimension) == self.design.shard_by);
+        let column =
+            cuboid.columns.iter().position(|&dimension| Some(dimension) == self.site.schema.shard_by);
         let Some(column) = column.filter(|_| shards > 1) else { return vec![None] };
         let mut rows = vec![Vec::new(); shards.into()];
         (0..)
             .zip(cells.keys[column].iter())
             .for_each(|(row, &rank)| rows[usize::from(self.shards[rank as usize].0)].push(row));
         rows.into_iter().map(Some).collect()
-    }
-
-    fn pages(
-        &self,
-        cuboid: &CuboidLayout,
-        layout: &KeyLayout,
-        shard: Shard,
-        cells: &Cells,
-        run: Range<usize>,
-    ) -> Entries {
-        let columns = cuboid.columns.iter().zip(&cells.keys);
-        let columns: Vec<_> = columns
-            .flat_map(|(&dimension, ranks)| {
-                self.limbs[dimension].iter().map(move |table| (table.as_deref(), ranks))
-            })
-            .collect();
-        let (mut entries, mut writer, mut buffer) = (Entries::default(), PageWriter::default(), Vec::new());
-        let page_cells = self.schema.cells_per_page as usize;
-        for start in run.clone().step_by(page_cells) {
-            let rows = start..run.end.min(start + page_cells);
-            for &(table, ranks) in &columns {
-                let Some(table) = table else {
-                    writer.limbs(&ranks[rows.clone()]);
-                    continue;
-                };
-                buffer.clear();
-                buffer.extend(ranks[rows.clone()].iter().map(|&rank| table[rank as usize]));
-                writer.limbs(&buffer);
-            }
-            cells.lanes.iter().for_each(|lane| writer.states(lane, rows.clone()));
-            let key =
-                layout.key(shard, columns.iter().map(|&(table, ranks)| limb(table, ranks[rows.end - 1])));
-            entries.push(&key, |page| writer.finish(rows.len(), page));
-            if start == run.start {
-                entries.reserve(entries.bytes() * (run.len() / page_cells) * 9 / 8);
-            }
-        }
-        entries
     }
 }
 

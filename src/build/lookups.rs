@@ -8,18 +8,20 @@ use datafusion::arrow::array::{Array, ArrayRef, new_null_array};
 use datafusion::arrow::compute::concat;
 use rayon::prelude::*;
 
-use super::join::JoinIndex;
+use super::probed::Findings;
 use super::star::{FACT, Star};
+use crate::cells::KeyIndex;
 use crate::codec::ValueSet;
 use crate::error::{Error, Place, Result};
 use crate::expr::{Bound, ColumnRef};
-use crate::model::{Values, for_each_datum};
+use crate::model::{CuboidId, Values, for_each_datum};
 use crate::source::Reading;
 
 pub struct Lookups {
     /// One for each join.
     pub tables: Vec<LookupTable>,
-    pub indexes: Vec<JoinIndex>,
+    pub indexes: Vec<KeyIndex>,
+    pub findings: Vec<Findings>,
     /// For a join that hangs from one lookup table, the match of each of that table's rows.
     pub matches: Vec<Option<PerRow<Vec<u32>>>>,
     /// For the dimensions, filters and arguments that read one lookup table and no other.
@@ -51,6 +53,7 @@ impl LookupTable {
                 batches.push(Vec::from_iter(wanted.iter().map(|&column| batch.column(column).clone())));
                 Ok(())
             })?;
+        source.check_unchanged()?;
         let whole = |(at, &column): (usize, &usize)| {
             let null = new_null_array(source.schema().field(column).data_type(), 1);
             let parts: Vec<&dyn Array> =
@@ -76,7 +79,7 @@ impl LookupTable {
             .1
     }
 
-    fn evaluate(&self, bound: &Bound, rows: usize) -> Result<ArrayRef> {
+    pub fn evaluate(&self, bound: &Bound, rows: usize) -> Result<ArrayRef> {
         bound.evaluate(rows, |column| Ok(self.column(column).slice(0, rows)))
     }
 }
@@ -90,14 +93,16 @@ impl Lookups {
                 .iter()
                 .map(|key| star.explain(key, table.evaluate(key, table.rows)))
                 .collect::<Result<_>>()?;
-            JoinIndex::new(&keys, table.rows).map(|index| (table, index))
+            let (index, findings) =
+                (KeyIndex::new(&keys, table.rows)?, Findings::new(star, at, &table, &keys)?);
+            Result::<_>::Ok((table, (index, findings)))
         };
         let loaded = star
             .joins
             .par_iter()
             .enumerate()
             .map(|join| indexed(join).within(|| format!("join to `{}`", join.1.role)));
-        let (tables, indexes): (Vec<_>, Vec<_>) = loaded.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+        let (tables, (indexes, findings)): (Vec<_>, (Vec<_>, Vec<_>)) = loaded.collect::<Result<_>>()?;
 
         // A lookup row on which an expression fails may match no fact, so then the facts decide.
         let per_row = |bound: &Bound| {
@@ -116,13 +121,42 @@ impl Lookups {
         });
         let codes = star.dimensions.par_iter().map(|(_, bound)| {
             let PerRow { table, known } = per_row(bound)?;
-            let (mut values, mut codes) = (ValueSet::default(), vec![0; known.len()]);
-            for_each_datum(&known, |row, datum| codes[row] = values.insert(datum)).ok()?;
-            Some(PerRow { table, known: (codes, Arc::new(values.into_values())) })
+            Some(PerRow { table, known: coded(&known).ok()? })
         });
         let (matches, codes) = (matches.collect(), codes.collect());
         let filters = star.filters.iter().map(per_row).collect();
         let arguments = star.arguments.iter().map(|(_, bound)| per_row(bound)).collect();
-        Ok(Self { tables, indexes, matches, codes, filters, arguments })
+        Ok(Self { tables, indexes, findings, matches, codes, filters, arguments })
     }
+
+    /// The dimensions that are NULL for just the rows that find no match in a join.
+    pub fn witnesses(&self, join: usize) -> CuboidId {
+        let marks = |coded: &PerRow<Coded>| coded.table == join + 1 && marks_misses(&coded.known.0);
+        CuboidId::of((0..self.codes.len()).filter(|&at| self.codes[at].as_ref().is_some_and(marks)))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let columns = self
+            .tables
+            .iter()
+            .flat_map(|table| &table.columns)
+            .map(|(_, array)| array.get_buffer_memory_size());
+        let codes = self
+            .codes
+            .iter()
+            .flatten()
+            .map(|PerRow { known: (codes, values), .. }| 4 * codes.len() + values.heap_bytes());
+        columns.chain(codes).chain(self.findings.iter().map(Findings::heap_bytes)).sum()
+    }
+}
+
+pub fn coded(values: &ArrayRef) -> Result<Coded> {
+    let (mut dictionary, mut codes) = (ValueSet::default(), vec![0; values.len()]);
+    for_each_datum(values, |row, datum| codes[row] = dictionary.insert(datum))?;
+    Ok((codes, Arc::new(dictionary.into_values())))
+}
+
+/// Whether the row of NULLs is the only one whose code is NULL's.
+pub fn marks_misses(codes: &[u32]) -> bool {
+    codes.iter().position(|&code| code == 0) == Some(codes.len() - 1)
 }

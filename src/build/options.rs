@@ -1,16 +1,32 @@
-//! What a caller can ask of a build, and what it is told.
+//! What a caller can ask of a build.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
 
-/// How to run a build.
+use crate::error::{Error, ErrorKind, Result};
+
+/// How to run a build or a merge.
 #[derive(Clone, Default)]
 pub struct BuildOptions {
-    pub(super) threads: usize,
+    threads: usize,
+    pub(super) memory: Option<usize>,
     pub(super) tables: Vec<(String, Vec<RecordBatch>)>,
+    pub(super) dry_run: bool,
+    pub(super) prune: bool,
+    pub(super) rebuild: bool,
+    pub(super) keep_history: bool,
+    pub(super) overwritten: Option<Overwritten>,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+}
+
+/// What it means that an expiring file has taken the name, or has the content, of an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overwritten {
+    /// Its rows stand in place of the earlier file's.
+    Replace,
+    /// Its rows count as well as the earlier file's.
+    Add,
 }
 
 impl BuildOptions {
@@ -20,11 +36,50 @@ impl BuildOptions {
         Self { threads, ..self }
     }
 
-    /// Reads the table `name` from these batches. It then needs no entry under `[tables]`.
+    /// Spills cells to the store's disk to stay within about this many bytes. The default is two
+    /// thirds of the machine's memory.
+    #[must_use]
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
+    /// Reads the table `name` from these batches. It then needs no entry under `[tables]`, and the
+    /// whole cube is built anew.
     #[must_use]
     pub fn table(mut self, name: &str, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
         self.tables.push((name.to_owned(), batches.into_iter().collect()));
         self
+    }
+
+    /// Reports what would be done, and writes nothing.
+    #[must_use]
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    /// Removes the rows of files that are gone, unless their table expires.
+    #[must_use]
+    pub fn prune(self, prune: bool) -> Self {
+        Self { prune, ..self }
+    }
+
+    /// Builds every segment from the files, even if nothing has changed.
+    #[must_use]
+    pub fn rebuild(self, rebuild: bool) -> Self {
+        Self { rebuild, ..self }
+    }
+
+    /// Where a lookup table or a table's options have changed, lets the segments that hold expired
+    /// files stay as they were read and joined.
+    #[must_use]
+    pub fn keep_history(self, keep_history: bool) -> Self {
+        Self { keep_history, ..self }
+    }
+
+    /// Says what an overwritten file means in a table that expires. Without this, one stops the build.
+    #[must_use]
+    pub fn overwritten(self, meaning: Overwritten) -> Self {
+        Self { overwritten: Some(meaning), ..self }
     }
 
     /// Calls `report`, from any thread, as the build goes on.
@@ -33,8 +88,22 @@ impl BuildOptions {
         Self { on_progress: Some(Arc::new(report)), ..self }
     }
 
+    pub(crate) fn is_rebuild(&self) -> bool {
+        self.rebuild
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
     pub(super) fn report(&self, stage: Stage, done: u64, total: u64) {
-        self.on_progress.iter().for_each(|report| report(Progress { stage, done, total }));
+        self.on_progress.iter().for_each(|report| report(Progress { stage, done, total: total.max(done) }));
+    }
+
+    /// Runs `work` on threads of its own, so that it holds up no reader's.
+    pub(super) fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(self.threads).stack_size(8 << 20).build();
+        threads.map_err(|error| Error::new(ErrorKind::Io, error))?.install(work)
     }
 }
 
@@ -46,7 +115,7 @@ pub struct Progress {
     pub stage: Stage,
     /// The stage's units that are done.
     pub done: u64,
-    /// The stage's units in all.
+    /// The stage's units in all, as far as they are known.
     pub total: u64,
 }
 
@@ -58,40 +127,6 @@ pub enum Stage {
     Tables,
     /// Joining and aggregating the fact rows.
     Rows,
-    /// Deriving and writing the cuboids.
+    /// Deriving and writing the cuboids, one segment after another.
     Cuboids,
-}
-
-/// What a build did.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct BuildReport {
-    /// The rows of the fact table.
-    pub rows_read: u64,
-    /// Those that the filter and the inner joins left.
-    pub rows: u64,
-    /// The cuboids stored.
-    pub cuboids: usize,
-    /// The cells in all of them.
-    pub cells: u64,
-    /// The size on disk.
-    pub bytes: u64,
-    /// One for each join, in order.
-    pub joins: Vec<JoinReport>,
-    /// Each table that had rows with nothing in them, and how many were left out.
-    pub blank_rows: Vec<(String, u64)>,
-    /// From start to publication.
-    pub elapsed: Duration,
-}
-
-/// How one join went.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct JoinReport {
-    /// The lookup table's name, or its `as`.
-    pub role: String,
-    /// The fact rows that found no match in it.
-    pub unmatched: u64,
-    /// Whether those rows were left out.
-    pub dropped: bool,
 }

@@ -180,6 +180,15 @@ impl Aggregator {
         Ok(())
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Takes as long as there are cells, if they hold texts or sketches.
+    pub fn heap_bytes(&self) -> usize {
+        self.keys.len() * self.len * size_of::<u32>() + self.lanes.iter().map(Lane::heap_bytes).sum::<usize>()
+    }
+
     /// The cells, in no promised order and perhaps with duplicates.
     pub fn finish(mut self) -> Cells {
         if let Table::Direct { digits, seen } = &self.table {

@@ -1,12 +1,15 @@
 //! Cells in columns, and their roll-up.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::grouping::Grouping;
+use crate::codec::{Page, Rows, StateColumn};
 use crate::error::{Error, Result};
 use crate::measure::{Lane, Targets};
+use crate::speed::gather;
 
 /// Smaller batches are not worth waking another thread for.
 const PARALLEL_FROM: usize = 1 << 16;
@@ -29,6 +32,24 @@ impl Cells {
         }
     }
 
+    /// All of a page's cells, given a way to read each state that is a sketch.
+    pub fn of_page(
+        page: &Page,
+        states: &[StateColumn],
+        buffer: &mut Vec<u32>,
+        mut sketches: impl FnMut(usize) -> Result<Lane>,
+    ) -> Result<Self> {
+        let rows = Rows::Run(0..page.cells());
+        let keys = (0..page.last_key().count())
+            .map(|limb| page.column(limb).limbs(&rows, buffer).to_vec())
+            .collect();
+        let lane = |(at, &state): (usize, &StateColumn)| match state.kind.is_sketch() {
+            true => sketches(at),
+            false => Ok(page.lane(state, &rows, buffer)),
+        };
+        Ok(Self::new(page.cells(), keys, states.iter().enumerate().map(lane).collect::<Result<_>>()?))
+    }
+
     /// The cells of all `parts`, of which there is at least one, one after another.
     pub fn concat(parts: Vec<Self>) -> Result<Self> {
         let len = parts.iter().map(|part| part.len).sum();
@@ -42,7 +63,7 @@ impl Cells {
                 Arc::make_mut(column).extend(more.iter());
             }
             for (lane, more) in all.lanes.iter_mut().zip(part.lanes) {
-                Arc::make_mut(lane).append(&more);
+                Arc::make_mut(lane).append(Arc::unwrap_or_clone(more));
             }
         }
         Ok(Self { len, ..all })
@@ -63,7 +84,9 @@ impl Cells {
         }
         let lanes = each(self.lanes, self.len, |lane| {
             let mut merged = lane.empty_like(rows.len());
-            merged.absorb(lane, Targets::Each(&groups)).map(|()| merged)
+            merged.absorb(lane, Targets::Each(&groups))?;
+            merged.settle();
+            Ok(merged)
         });
         Ok(Self::new(rows.len(), take_keys(self.keys, &rows), lanes.into_iter().collect::<Result<_>>()?))
     }
@@ -77,6 +100,32 @@ impl Cells {
         )
     }
 
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let keys = self.keys.iter().map(|column| column[rows.clone()].to_vec()).collect();
+        Self::new(rows.len(), keys, self.lanes.iter().map(|lane| lane.slice(rows.clone())).collect())
+    }
+
+    /// The cells of each of these lists of rows. Each column is freed once it has been shared out.
+    pub fn split(self, lists: &[Vec<u32>]) -> Vec<Self> {
+        let mut parts =
+            Vec::from_iter(lists.iter().map(|rows| Self::new(rows.len(), Vec::new(), Vec::new())));
+        for column in self.keys {
+            parts
+                .iter_mut()
+                .zip(lists)
+                .for_each(|(part, rows)| part.keys.push(Arc::new(gather(&column, rows))));
+        }
+        for lane in self.lanes {
+            parts.iter_mut().zip(lists).for_each(|(part, rows)| part.lanes.push(Arc::new(lane.take(rows))));
+        }
+        parts
+    }
+
+    /// The key of one cell.
+    pub fn key(&self, row: usize) -> impl Iterator<Item = u32> {
+        self.keys.iter().map(move |column| column[row])
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.keys.len() * self.len * size_of::<u32>()
             + self.lanes.iter().map(|lane| lane.heap_bytes()).sum::<usize>()
@@ -84,7 +133,7 @@ impl Cells {
 }
 
 fn take_keys(keys: Vec<Arc<Vec<u32>>>, rows: &[u32]) -> Vec<Vec<u32>> {
-    each(keys, rows.len(), |column| rows.iter().map(|&row| column[row as usize]).collect())
+    each(keys, rows.len(), |column| gather(column, rows))
 }
 
 fn each<C: Send + Sync, T: Send>(

@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use crate::speed::bits_of;
+use crate::speed::{bits_of, gather};
 
 /// Fewer words than this are sorted in one piece, on one thread.
 const PARTITIONED_FROM: usize = 1 << 16;
@@ -90,6 +90,14 @@ impl Grouping {
         rows.truncate(count as usize);
         Self { groups, rows }
     }
+}
+
+/// Each row's rank among the distinct rows, and those rows' columns, in order.
+pub fn distinct(columns: &[&[u32]], len: usize) -> (Vec<u32>, Vec<Vec<u32>>) {
+    let all = || Vec::from_iter(0..len as u32);
+    let Grouping { groups, rows } =
+        Grouping::of(columns, len).unwrap_or_else(|| Grouping { groups: all(), rows: all() });
+    (groups, columns.iter().map(|column| gather(column, &rows)).collect())
 }
 
 /// How many low bits tell a column's codes apart.

@@ -5,8 +5,11 @@
 mod aggregator;
 mod batch;
 mod grouping;
+mod key_index;
 mod partial;
 
 pub use aggregator::{Aggregator, Span};
 pub use batch::Cells;
+pub use grouping::distinct;
+pub use key_index::{KeyIndex, REPEATED};
 pub use partial::Partial;

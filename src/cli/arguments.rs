@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::output::Format;
 
@@ -36,14 +36,8 @@ pub enum Command {
         #[arg(value_name = "CUBE.toml")]
         definition: PathBuf,
     },
-    /// Build a cube, in place of any of its name
-    Build {
-        #[arg(value_name = "CUBE.toml")]
-        definition: PathBuf,
-        /// The threads to compute on [default: one per core]
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-        threads: Option<u16>,
-    },
+    /// Build a cube, or bring it up to date with its definition and its files
+    Build(BuildArguments),
     /// Print one cell's measures, or no row if there is no such cell
     Get {
         cube: String,
@@ -79,6 +73,101 @@ pub enum Command {
     List,
     /// Remove a cube
     Drop { cube: String },
+    /// List a cube's segments, and say which are out of date
+    Segments { cube: String },
+    /// Merge a cube's segments into one
+    Merge(MergeArguments),
+    /// Check a cube's checksums, and each cuboid against its parent
+    Verify {
+        cube: String,
+        /// Also aggregate the source files again, and compare
+        #[arg(long)]
+        sources: bool,
+    },
+    /// Copy cubes to another folder, which is then a store too
+    Backup {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The cubes to copy [default: all, and the store's tables]
+        cubes: Vec<String>,
+    },
+    /// Copy cubes back from a backup
+    Restore {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The cubes to copy [default: all, and the backup's tables]
+        cubes: Vec<String>,
+        /// Put them in place of any of their names
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Write all the cells of one cuboid
+    Export {
+        cube: String,
+        /// The cuboid's dimensions [default: all]
+        #[arg(long, value_delimiter = ',', value_name = "DIM,...")]
+        by: Option<Vec<String>>,
+        /// The cuboid's id, in place of its dimensions
+        #[arg(long, value_name = "ID", conflicts_with = "by")]
+        cuboid: Option<u64>,
+        /// A .csv, .json or .parquet file [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct BuildArguments {
+    #[arg(value_name = "CUBE.toml")]
+    pub definition: PathBuf,
+    /// Remove the rows of files that are gone, unless their table expires
+    #[arg(long)]
+    pub prune: bool,
+    /// Build every segment from the files, even if nothing has changed
+    #[arg(long)]
+    pub rebuild: bool,
+    /// What the rows of an overwritten file do, in a table that expires
+    #[arg(long, value_enum, ignore_case = true)]
+    pub overwritten: Option<Meaning>,
+    /// Leave segments with expired files as they are, though a lookup table or an option has changed
+    #[arg(long)]
+    pub keep_history: bool,
+    #[command(flatten)]
+    pub settings: WriteSettings,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Meaning {
+    /// They stand in place of the earlier file's
+    Replace,
+    /// They count as well as the earlier file's
+    Add,
+}
+
+#[derive(Args)]
+pub struct MergeArguments {
+    pub cube: String,
+    /// Leave the segments that end by this date or time
+    #[arg(long, value_name = "TIME")]
+    pub from: Option<String>,
+    /// Leave the segments that start at this date or time, or later
+    #[arg(long, value_name = "TIME")]
+    pub until: Option<String>,
+    #[command(flatten)]
+    pub settings: WriteSettings,
+}
+
+#[derive(Args, Default)]
+pub struct WriteSettings {
+    /// List what would be done, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The threads to compute on [default: one per core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// Spill to disk to stay within this, as in 512MB [default: two thirds of the machine's memory]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<usize>,
 }
 
 #[derive(Args)]

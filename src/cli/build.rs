@@ -1,23 +1,76 @@
-//! A build, with its progress bar and its report.
+//! A build or a merge, with its progress bar and its report.
 
-use cubekv::{BuildOptions, BuildReport, Definition, Result, Stage, Store};
+use cubekv::{Action, BuildOptions, BuildReport, Definition, Overwritten, Result, Stage, Store};
 use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
 
-pub fn run(store: &Store, definition: &Definition, threads: Option<u16>) -> Result<BuildReport> {
+use super::arguments::{BuildArguments, Meaning, MergeArguments, WriteSettings};
+use super::output::{Format, print_rows, printable, rows_of, texts};
+use super::segments::ends;
+
+/// With more changes than this, only their kinds are counted.
+const MOST_LISTED: usize = 12;
+
+pub fn build(store: &Store, arguments: &BuildArguments, format: Format) -> Result<()> {
+    let options = BuildOptions::default()
+        .prune(arguments.prune)
+        .rebuild(arguments.rebuild)
+        .keep_history(arguments.keep_history);
+    let options = match arguments.overwritten {
+        Some(Meaning::Replace) => options.overwritten(Overwritten::Replace),
+        Some(Meaning::Add) => options.overwritten(Overwritten::Add),
+        None => options,
+    };
+    run(store, &Definition::read(&arguments.definition)?, options, &arguments.settings, format).map(drop)
+}
+
+pub fn run(
+    store: &Store,
+    definition: &Definition,
+    options: BuildOptions,
+    settings: &WriteSettings,
+    format: Format,
+) -> Result<BuildReport> {
+    let report = with_progress(options, settings, |options| store.build_with(definition, options))?;
+    if !settings.dry_run && !report.changes.is_empty() {
+        describe_rows(&report);
+    }
+    describe(&definition.name, &report, settings, "is up to date", format).map(|()| report)
+}
+
+pub fn merge(
+    store: &Store,
+    MergeArguments { cube, from, until, settings }: &MergeArguments,
+    format: Format,
+) -> Result<()> {
+    let (from, until) = (from.as_deref().into(), until.as_deref().into());
+    let report = with_progress(BuildOptions::default(), settings, |options| {
+        store.merge_with(cube, &from, &until, options)
+    })?;
+    describe(cube, &report, settings, "has no segments to merge", format)
+}
+
+fn with_progress(
+    options: BuildOptions,
+    settings: &WriteSettings,
+    work: impl FnOnce(&BuildOptions) -> Result<BuildReport>,
+) -> Result<BuildReport> {
     let bar = progress_bar();
     let shown = bar.clone();
-    let options = BuildOptions::default().threads(threads.unwrap_or(0).into()).on_progress(move |progress| {
-        shown.set_message(match progress.stage {
-            Stage::Rows => "aggregating rows",
-            Stage::Cuboids => "writing cuboids",
-            _ => "reading tables",
+    let options = options
+        .threads(settings.threads.unwrap_or(0).into())
+        .dry_run(settings.dry_run)
+        .on_progress(move |progress| {
+            shown.set_message(match progress.stage {
+                Stage::Rows => "aggregating rows",
+                Stage::Cuboids => "writing cuboids",
+                _ => "reading tables",
+            });
+            shown.set_length(progress.total);
+            shown.set_position(progress.done);
         });
-        shown.set_length(progress.total);
-        shown.set_position(progress.done);
-    });
-    let report = store.build_with(definition, &options);
+    let report = work(&settings.memory.into_iter().fold(options, BuildOptions::memory));
     bar.finish_and_clear();
-    report.inspect(|report| describe(&definition.name, report))
+    report
 }
 
 /// It draws only on a terminal.
@@ -26,7 +79,7 @@ pub fn progress_bar() -> ProgressBar {
     ProgressBar::new(1).with_style(style.expect("the template is valid"))
 }
 
-fn describe(name: &str, report: &BuildReport) {
+fn describe_rows(report: &BuildReport) {
     for (table, rows) in &report.blank_rows {
         eprintln!("{table}: {} blank rows left out", HumanCount(*rows));
     }
@@ -38,13 +91,55 @@ fn describe(name: &str, report: &BuildReport) {
         };
         eprintln!("join to {}: {} unmatched rows{fate}", join.role, HumanCount(join.unmatched));
     }
-    eprintln!(
-        "built {name} from {} of {} rows in {:.2?}: {} cuboids, {} cells, {}",
-        HumanCount(report.rows),
-        HumanCount(report.rows_read),
-        report.elapsed,
-        HumanCount(report.cuboids as u64),
-        HumanCount(report.cells),
-        DecimalBytes(report.bytes),
-    );
+}
+
+fn describe(
+    name: &str,
+    report: &BuildReport,
+    settings: &WriteSettings,
+    idle: &str,
+    format: Format,
+) -> Result<()> {
+    let changes = report.changes.iter();
+    if settings.dry_run {
+        let [from, until] = ends(changes.clone().map(|change| change.period));
+        let (actions, reasons) = (
+            changes.clone().map(|change| change.action.to_string()),
+            changes.clone().map(|change| &change.reason),
+        );
+        print_rows(
+            &rows_of([
+                ("from", from),
+                ("until", until),
+                ("action", texts(actions)),
+                ("reason", texts(reasons)),
+            ])?,
+            format,
+        )?;
+    } else if changes.len() > MOST_LISTED {
+        for action in
+            [Action::Add, Action::Extend, Action::Rebuild, Action::Derive, Action::Merge, Action::Remove]
+        {
+            let count = changes.clone().filter(|change| change.action == action).count();
+            (count > 0).then(|| eprintln!("{action}: {} segments", HumanCount(count as u64)));
+        }
+    } else {
+        for change in changes.clone().filter(|change| change.period.is_some() || change.action != Action::Add)
+        {
+            eprintln!("{}", printable(&change.to_string()));
+        }
+    }
+    let (read, rows, cells) =
+        (HumanCount(report.rows_read), HumanCount(report.rows), HumanCount(report.cells));
+    match changes.len() {
+        0 if report.rows_read == 0 => eprintln!("{name} {idle}"),
+        _ if settings.dry_run => eprintln!("read {read} rows, and wrote nothing"),
+        _ => eprintln!(
+            "built {name} in {:.2?}, reading {read} rows: it holds {rows} rows in {} cuboids, {cells} cells, {}",
+            report.elapsed,
+            HumanCount(report.cuboids as u64),
+            DecimalBytes(report.bytes),
+        ),
+    }
+    Ok(())
 }

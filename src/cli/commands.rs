@@ -1,11 +1,14 @@
 //! Each command, as calls to the library.
 
-use cubekv::{Cube, Definition, Result, Store, Value};
+use std::path::Path;
+
+use cubekv::{Cube, CuboidId, Definition, Error, ErrorKind, Result, Store, Value, Verified};
 use serde_json::json;
 
 use super::arguments::{Arguments, Command, ScanArguments};
-use super::output::{Format, counts, print_json, print_rows, rows_of, texts};
-use super::{build, demo, query, stats};
+use super::output::{Format, counts, print_json, print_rows, rows_of, stdout, texts, write_rows};
+use super::save::save;
+use super::{build, demo, query, segments, stats};
 
 const NULL: &str = "\\N";
 
@@ -14,10 +17,8 @@ pub fn run(Arguments { store, format, command }: Arguments) -> Result<()> {
     match command {
         Command::Demo { scale, keep } => demo::run(scale, keep.as_deref(), format),
         Command::Plan { definition } => plan(&Definition::read(definition)?, format),
-        Command::Build { definition, threads } => {
-            build::run(&store, &Definition::read(definition)?, threads).map(drop)
-        }
-        Command::Get { cube, key, measures } => get(&store.cube(&cube)?, &key, measures, format),
+        Command::Build(arguments) => build::build(&store, &arguments, format),
+        Command::Get { cube, key, measures } => get(&store.cube(&cube)?.snapshot()?, &key, measures, format),
         Command::Scan(arguments) => scan(&store.cube(&arguments.cube)?, arguments, format),
         Command::Stats { cube } => stats::print(&store.cube(&cube)?.stats(), format),
         Command::Query { sql, output, settings } => {
@@ -26,6 +27,60 @@ pub fn run(Arguments { store, format, command }: Arguments) -> Result<()> {
         Command::Explain { sql, settings } => query::explain(&store, &settings, sql, format),
         Command::List => list(&store, format),
         Command::Drop { cube } => store.drop_cube(&cube).inspect(|()| eprintln!("dropped {cube}")),
+        Command::Segments { cube } => segments::print(&store.cube(&cube)?, format),
+        Command::Merge(arguments) => build::merge(&store, &arguments, format),
+        Command::Verify { cube, sources } => verify(&store, &cube, sources, format),
+        Command::Backup { folder, cubes } => {
+            store.backup(folder, &borrowed(&cubes)).map(|names| eprintln!("backed up {}", names.join(", ")))
+        }
+        Command::Restore { folder, cubes, replace } => store
+            .restore(folder, &borrowed(&cubes), replace)
+            .map(|names| eprintln!("restored {}", names.join(", "))),
+        Command::Export { cube, by, cuboid, output } => {
+            export(&store.cube(&cube)?.snapshot()?, by, cuboid, output.as_deref(), format)
+        }
+    }
+}
+
+fn borrowed(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
+}
+
+fn verify(store: &Store, cube: &str, sources: bool, format: Format) -> Result<()> {
+    let Verified { segments, cells, against_sources, .. } = store.verify(cube, sources)?;
+    if sources && against_sources < segments {
+        eprintln!(
+            "notice: the files of {} segments have changed or expired, so those were not compared",
+            segments - against_sources
+        );
+    }
+    eprintln!("{cube} is sound");
+    let columns =
+        [("segments", segments as u64), ("cells", cells), ("against_sources", against_sources as u64)];
+    print_rows(&rows_of(columns.map(|(name, count)| (name, counts([count]))))?, format)
+}
+
+fn export(
+    cube: &Cube,
+    by: Option<Vec<String>>,
+    cuboid: Option<u64>,
+    output: Option<&Path>,
+    format: Format,
+) -> Result<()> {
+    let by = match cuboid {
+        Some(id) => {
+            let all = cube.definition()?.plan()?.pop().map(|base| base.dimensions).unwrap_or_default();
+            let named: Option<Vec<_>> = CuboidId(id).dimensions().map(|at| all.get(at).cloned()).collect();
+            named.ok_or_else(|| {
+                Error::new(ErrorKind::Invalid, format!("there is no cuboid {id}; `stats` lists them"))
+            })?
+        }
+        None => by.unwrap_or_else(|| cube.dimensions().into_iter().map(|dimension| dimension.name).collect()),
+    };
+    let mut rows = cube.export(by)?;
+    match output {
+        Some(path) => save(path, |write| write(rows)),
+        None => write_rows(&rows.schema(), &mut rows, format, &mut stdout()),
     }
 }
 
@@ -74,6 +129,7 @@ fn list(store: &Store, format: Format) -> Result<()> {
     let columns = [
         ("name", texts(cubes.iter().map(Cube::name))),
         ("rows", counts(stats.iter().map(|cube| cube.rows))),
+        ("segments", counts(stats.iter().map(|cube| cube.segments as u64))),
         ("cuboids", counts(stats.iter().map(|cube| cube.cuboids.len() as u64))),
         ("cells", counts(stats.iter().map(|cube| cube.cells))),
         ("bytes", counts(stats.iter().map(|cube| cube.bytes))),

@@ -44,7 +44,7 @@ pub fn run(scale: f64, keep: Option<&Path>, format: Format) -> Result<()> {
     fs::write(folder.join("cube.toml"), include_str!("demo.toml"))?;
     let (store, definition) =
         (Store::open(folder.join("cubekv-store"))?, Definition::read(folder.join("cube.toml"))?);
-    build::run(&store, &definition, None)?;
+    build::run(&store, &definition, Default::default(), &Default::default(), format)?;
     let cube = store.cube(&definition.name)?;
     eprintln!("{}", stats::summary(&cube.stats()));
     if format == Format::Table {

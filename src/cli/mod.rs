@@ -6,6 +6,8 @@ mod commands;
 mod demo;
 mod output;
 mod query;
+mod save;
+mod segments;
 mod stats;
 mod tpcds;
 

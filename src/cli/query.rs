@@ -1,6 +1,6 @@
 //! `query`, its prompt, and `explain`.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use cubekv::{Error, ErrorKind, Report, Result, Rows, Session, Store};
@@ -12,6 +12,7 @@ use super::arguments::SqlSettings;
 use super::output::{
     Format, counts, print_error, print_json, print_rows, printable, rows_of, stdout, write_rows,
 };
+use super::save::save;
 
 fn session(store: &Store, settings: &SqlSettings) -> Session {
     store.session().cube_only(settings.cube_only).as_built(settings.as_built).memory_limit(settings.memory)
@@ -34,7 +35,12 @@ pub fn run(
 ) -> Result<()> {
     let mut session = session(store, settings);
     match (sql, output) {
-        (Some(sql), Some(path)) => save(&mut session, &script(sql)?, path),
+        (Some(sql), Some(path)) => save(path, |write| {
+            session.run(&script(sql)?, |rows| {
+                notify(&rows);
+                write(rows)
+            })
+        }),
         (None, _) if io::stdin().is_terminal() => prompt(&mut session, format),
         (sql, _) => session.run(&script(sql.unwrap_or_else(|| "-".into()))?, |rows| print(rows, format)),
     }
@@ -47,36 +53,6 @@ fn notify(rows: &Rows) {
 fn print(mut rows: Rows, format: Format) -> Result<()> {
     notify(&rows);
     write_rows(&rows.schema(), &mut rows, format, &mut stdout())
-}
-
-/// The file appears only once it is whole.
-fn save(session: &mut Session, sql: &str, path: &Path) -> Result<()> {
-    let refuse = |why: &str| Error::new(ErrorKind::Invalid, format!("--output {}: {why}", path.display()));
-    let format = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("csv") => Some(Format::Csv),
-        Some("json") => Some(Format::Json),
-        Some("parquet") => None,
-        _ => return Err(refuse("the name must end in .csv, .json or .parquet")),
-    };
-    let folder = Path::new(".").join(path.parent().unwrap_or(path));
-    let partial =
-        tempfile::Builder::new().prefix(".cubekv").make_in(folder, |path| std::fs::File::create_new(path))?;
-    let mut queries = 0;
-    session.run(sql, |mut rows| {
-        queries += 1;
-        notify(&rows);
-        match format {
-            _ if queries > 1 => Err(refuse("a file holds the rows of one query")),
-            Some(format) => {
-                write_rows(&rows.schema(), &mut rows, format, &mut BufWriter::new(partial.as_file()))
-            }
-            None => rows.write_parquet(partial.as_file()),
-        }
-    })?;
-    if queries == 0 {
-        return Err(refuse("there is no query"));
-    }
-    Ok(partial.persist(path).map(drop).map_err(io::Error::from)?)
 }
 
 fn prompt(session: &mut Session, format: Format) -> Result<()> {
@@ -128,10 +104,11 @@ fn describe(report: &Report) -> Result<()> {
         let key: Vec<String> = read.key.iter().map(column).collect();
         let (cells, bytes) = (HumanCount(read.cells), DecimalBytes(read.bytes));
         lines.push(format!(
-            "cube {}, cuboid {} ({}): {} shard(s), {cells} cells, {bytes}",
+            "cube {}, cuboid {} ({}): {} segment(s), {} shard(s), {cells} cells, {bytes}",
             read.cube,
             read.cuboid,
             key.join(", "),
+            read.segments,
             read.shards
         ));
     }

@@ -39,6 +39,10 @@ impl Coder {
         }
     }
 
+    pub fn null(self) -> Code {
+        Code::null(self.width().div_ceil(4))
+    }
+
     /// The greatest code whose value is not above `datum`, NULL's if there is none, and whether
     /// its value is `datum`.
     #[inline]

@@ -5,7 +5,7 @@
 
 use super::{Page, PageWriter};
 use crate::error::{Error, Result};
-use crate::model::Values;
+use crate::model::{Datum, Values};
 
 pub const BLOCK_VALUES: usize = 4096;
 /// The directory's block number.
@@ -16,18 +16,44 @@ pub fn width(values: u64) -> usize {
     (values.max(1).ilog2() / 8 + 1) as usize
 }
 
-/// The numbered blocks of a sorted dictionary, in order.
-pub fn encode(values: &Values) -> impl Iterator<Item = (u32, Vec<u8>)> {
-    let starts = (0..values.len()).step_by(BLOCK_VALUES);
-    let directory = (starts.len() > 1).then(|| (DIRECTORY, starts.clone()));
-    let blocks = (0..).zip(starts.map(|start| (start..values.len().min(start + BLOCK_VALUES)).step_by(1)));
-    let mut writer = PageWriter::default();
-    blocks.chain(directory).map(move |(number, positions)| {
-        let mut bytes = Vec::new();
-        writer.values(positions.clone().map(|at| values.get(at)));
-        writer.finish(positions.len(), &mut bytes);
-        (number, bytes)
-    })
+/// Cuts values that come in order into blocks.
+#[derive(Default)]
+pub struct Writer {
+    block: Values,
+    firsts: Values,
+    /// The values so far.
+    pub len: u64,
+}
+
+impl Writer {
+    /// Gives the numbered block that this value fills, if it fills one.
+    #[inline]
+    pub fn push(&mut self, datum: Datum<'_>) -> Option<(u32, Vec<u8>)> {
+        if self.block.len() == 0 {
+            self.firsts.push(datum);
+        }
+        self.block.push(datum);
+        self.len += 1;
+        (self.block.len() == BLOCK_VALUES).then(|| self.take())
+    }
+
+    fn take(&mut self) -> (u32, Vec<u8>) {
+        (self.firsts.len() as u32 - 1, encode(&std::mem::take(&mut self.block)))
+    }
+
+    /// The last block and the directory, as far as there are any.
+    pub fn finish(&mut self) -> impl Iterator<Item = (u32, Vec<u8>)> + use<> {
+        let last = (self.block.len() > 0).then(|| self.take());
+        last.into_iter().chain((self.firsts.len() > 1).then(|| (DIRECTORY, encode(&self.firsts))))
+    }
+}
+
+/// One block, of at least one value.
+pub fn encode(values: &Values) -> Vec<u8> {
+    let (mut writer, mut bytes) = (PageWriter::default(), Vec::new());
+    writer.values(values.iter());
+    writer.finish(values.len(), &mut bytes);
+    bytes
 }
 
 pub fn decode(block: &[u8]) -> Result<Values> {

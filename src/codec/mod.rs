@@ -11,9 +11,11 @@ pub mod dictionary;
 mod key_words;
 mod packing;
 mod page;
+mod ranks;
 pub mod record;
 pub mod rowkey;
 mod runs;
+pub mod sketch;
 mod value_set;
 
 pub use code::{Code, CodeSet};
@@ -21,6 +23,7 @@ pub use coder::Coder;
 pub use column::Rows;
 pub use key_words::KeyWords;
 pub use page::{Page, PageWriter, StateColumn};
+pub use ranks::Ranks;
 pub use rowkey::{KeyLayout, Shard};
 pub use value_set::ValueSet;
 

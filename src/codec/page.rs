@@ -1,16 +1,16 @@
 //! A run of neighbouring cells as one RocksDB value: the rowkeys' limbs, then the states.
 
 use std::cmp::Ordering;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use smallvec::SmallVec;
 
 use super::column::{Column, ColumnWriter, Header, Rows, Slot};
 
 use super::packing::{self, Plane};
-use super::record;
+use super::{record, sketch};
 use crate::error::{Error, Result};
-use crate::measure::{Lane, Moments, State, StateKind, StateValue, Sums, Targets};
+use crate::measure::{Lane, Moments, StateKind, StateValue, Sums, Targets};
 use crate::model::{Datum, Values};
 use crate::speed::{partition_point, vectorised};
 
@@ -25,14 +25,14 @@ pub struct StateColumn {
 }
 
 impl StateColumn {
-    pub fn layout(states: &[State]) -> Vec<Self> {
+    pub fn layout(states: impl Iterator<Item = StateKind>) -> Vec<Self> {
         let mut next = 0;
-        let place = |state: &State| {
-            let column = Self { kind: state.kind, first: next };
+        let place = |kind| {
+            let column = Self { kind, first: next };
             next = column.end();
             column
         };
-        states.iter().map(place).collect()
+        states.map(place).collect()
     }
 
     /// The number of state columns up to and including this state's.
@@ -60,7 +60,9 @@ impl PageWriter {
         }
     }
 
-    pub fn states(&mut self, lane: &Lane, rows: Range<usize>) {
+    /// Adds a state's columns. Sketches go to `chunk` instead, with the row at which each chunk
+    /// starts, and the page holds only that row for each cell.
+    pub fn states(&mut self, lane: &Lane, rows: Range<usize>, mut chunk: impl FnMut(usize, &[u8])) {
         let bits = |float: f64| i128::from(float.to_bits() as i64);
         let columns = &mut self.columns;
         match lane {
@@ -77,16 +79,26 @@ impl PageWriter {
                 columns.wide(moments.clone().map(|moments| bits(moments.mean)));
                 columns.wide(moments.map(|moments| bits(moments.squares)));
             }
+            Lane::Sketches(kind, values) => {
+                let (mut firsts, mut first, mut bytes) = (Vec::new(), 0, Vec::new());
+                for (row, sketch) in values[rows.clone()].iter().enumerate() {
+                    firsts.push(first as i64);
+                    sketch::write(sketch, *kind, &mut bytes);
+                    if bytes.len() >= sketch::CHUNK_BYTES || row + 1 == rows.len() {
+                        chunk(std::mem::replace(&mut first, row + 1), &bytes);
+                        bytes.clear();
+                    }
+                }
+                columns.narrow(&firsts);
+            }
         }
     }
 
     /// Adds a dictionary's values as a page's only content.
     pub(super) fn values<'a>(&mut self, values: impl Iterator<Item = Datum<'a>> + Clone) {
-        let number = |datum| if let Datum::Number(number) = datum { Some(number) } else { None };
-        let text = |datum| if let Datum::Text(text) = datum { Some(text) } else { None };
         match values.clone().next() {
-            Some(Datum::Text(_)) => self.columns.texts(values.map(text)),
-            _ => self.columns.wide(Vec::from_iter(values.filter_map(number)).iter().copied()),
+            Some(Datum::Text(_)) => self.columns.texts(values.map(Datum::text)),
+            _ => self.columns.wide(Vec::from_iter(values.filter_map(Datum::number)).iter().copied()),
         }
     }
 
@@ -235,31 +247,62 @@ impl Page {
         buffer: &mut Vec<u32>,
     ) -> Result<()> {
         let column = self.column(self.limbs + state.first);
-        let read = match (&mut *lane, column.frame()) {
-            (Lane::Sums(_), Some((0, 0))) => return Ok(()),
+        match (&mut *lane, column.frame()) {
+            (Lane::Sums(_), Some((0, 0))) => Ok(()),
             (Lane::Sums(sums), Some((base, span))) => {
-                return sums.absorb_offsets(base, span, column.distances(rows, buffer), targets);
+                sums.absorb_offsets(base, span, column.distances(rows, buffer), targets)
             }
-            (Lane::Sums(_), None) => Lane::Sums(Sums::of_wide(column.numbers(rows).collect())),
-            (Lane::Greatest(_), _) => Lane::Greatest(column.numbers(rows).collect()),
-            (Lane::FloatSums(_), _) => {
-                Lane::FloatSums(column.numbers(rows).map(|bits| f64::from_bits(bits as u64)).collect())
+            _ => lane.absorb(&self.lane(state, rows, buffer), targets),
+        }
+    }
+
+    /// A state of each of `rows`. It is no sketch.
+    pub fn lane(&self, state: StateColumn, rows: &Rows<'_>, buffer: &mut Vec<u32>) -> Lane {
+        let (column, mut read) = (self.column(self.limbs + state.first), Lane::empty(state.kind, 0));
+        let small = column.frame().and_then(|(base, span)| Some((i32::try_from(base).ok()?, span)));
+        match (&mut read, small) {
+            (Lane::Sums(sums), Some((0, 0))) => *sums = Sums::zeros(rows.len()),
+            (Lane::Sums(sums), Some((base, _))) => {
+                let distances = column.distances(rows, buffer).iter();
+                *sums = Sums::of(distances.map(|&distance| i64::from(base) + i64::from(distance)).collect());
             }
-            (Lane::Texts { .. } | Lane::Moments(_), _) => {
-                let mut read = lane.empty_like(0);
-                for row in rows.iter() {
-                    match (&mut read, self.state(state, row)) {
-                        (Lane::Texts { values, .. }, StateValue::Text(text)) => {
-                            values.push(text.map(Into::into))
-                        }
-                        (Lane::Moments(values), StateValue::Moments(moments)) => values.push(moments),
-                        _ => unreachable!("the lane has the state's kind"),
-                    }
-                }
-                read
+            (Lane::Sums(sums), None) => *sums = Sums::of_wide(column.numbers(rows).collect()),
+            (Lane::Greatest(values), _) => values.extend(column.numbers(rows)),
+            (Lane::FloatSums(values), _) => {
+                values.extend(column.numbers(rows).map(|bits| f64::from_bits(bits as u64)))
             }
-        };
-        lane.absorb(&read, targets)
+            (other, _) => rows.iter().for_each(|row| match (&mut *other, self.state(state, row)) {
+                (Lane::Texts { values, .. }, StateValue::Text(text)) => values.push(text.map(Into::into)),
+                (Lane::Moments(values), StateValue::Moments(moments)) => values.push(moments),
+                _ => unreachable!("the lane has the state's kind"),
+            }),
+        }
+        read
+    }
+
+    /// A sketch of each of `rows`, given a way to fetch the chunk that starts at a row.
+    pub fn sketches<C: Deref<Target = [u8]>>(
+        &self,
+        state: StateColumn,
+        rows: &Rows<'_>,
+        mut chunk: impl FnMut(usize) -> Result<C>,
+    ) -> Result<Lane> {
+        let (firsts, mut sketches) = (self.column(self.limbs + state.first), Vec::with_capacity(rows.len()));
+        let mut rows = rows.iter().peekable();
+        while let Some(first) = rows.peek().map(|&row| firsts.get(row) as usize) {
+            let (bytes, mut next) = (chunk(first)?, first);
+            let mut entries = record::entries(&bytes);
+            while let Some(row) = rows.next_if(|&row| firsts.get(row) as usize == first) {
+                sketches.push(sketch::read(row.checked_sub(next).and_then(|skipped| entries.nth(skipped)))?);
+                next = row + 1;
+            }
+        }
+        Ok(Lane::Sketches(state.kind, sketches))
+    }
+
+    /// The limbs of its last cell, which are its key.
+    pub fn last_key(&self) -> impl Iterator<Item = u32> {
+        (0..self.limbs).map(|limb| self.column(limb).limb(self.cells - 1))
     }
 }
 

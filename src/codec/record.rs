@@ -16,3 +16,30 @@ pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, &[u8])> {
     let (record, used) = bincode::serde::decode_from_slice(bytes, CONFIG).ok()?;
     Some((record, &bytes[used..]))
 }
+
+/// Rising numbers as the gaps between them, which take fewer bytes.
+pub fn gaps(rising: &[u64]) -> Vec<u64> {
+    rising.iter().scan(0, |before, &number| Some(number - std::mem::replace(before, number))).collect()
+}
+
+pub fn from_gaps(mut gaps: Vec<u64>) -> Vec<u64> {
+    gaps.iter_mut().fold(0, |before, gap| {
+        *gap = gap.wrapping_add(before);
+        *gap
+    });
+    gaps
+}
+
+/// A record of any size, whose bytes a checksum has vouched for.
+pub fn read_trusted<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    bincode::serde::decode_from_slice(bytes, standard()).ok().map(|(record, _)| record)
+}
+
+/// Byte strings that follow one another, each after its length.
+pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let len;
+        (len, bytes) = read::<usize>(bytes)?;
+        bytes.split_off(..len)
+    })
+}

@@ -1,7 +1,6 @@
-//! The keys of a segment: rowkeys, and after them the keys of dictionaries and page indexes.
+//! The keys of a segment: rowkeys, and after them the keys of all that is no page.
 
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::model::{CuboidId, Datum};
@@ -9,6 +8,9 @@ use crate::model::{CuboidId, Datum};
 const PREFIX_BYTES: usize = 10;
 const DICTIONARY_TAG: u8 = 0x80;
 const INDEX_TAG: u8 = 0x81;
+/// The key of the list of lookup keys that a segment's rows sought.
+pub const PROBED_KEY: &[u8] = &[0x82];
+const SKETCH_TAG: u8 = 0x83;
 /// With smaller pages, an index of their keys would be a large part of the cuboid.
 const INDEXED_FROM: u32 = 64;
 
@@ -21,12 +23,7 @@ impl Shard {
     /// The shard of a value, not of its code, so that it is the same in every segment.
     #[inline]
     pub fn of(value: Option<Datum<'_>>, shards: u16) -> Self {
-        let hash = match value {
-            None => 0,
-            Some(Datum::Number(number)) => xxh3_64(&number.to_be_bytes()),
-            Some(Datum::Text(text)) => xxh3_64(text.as_bytes()),
-        };
-        Self((hash % u64::from(shards)) as u16)
+        Self((value.map_or(0, Datum::stable_hash) % u64::from(shards)) as u16)
     }
 }
 
@@ -87,6 +84,12 @@ impl KeyLayout {
 /// Whether cuboids with pages of this size have page indexes.
 pub fn is_indexed(cells_per_page: u32) -> bool {
     cells_per_page >= INDEXED_FROM
+}
+
+/// The key of the chunk of one state's sketches that starts at `row` of the page with this rowkey.
+pub fn sketch_key(page: &[u8], state: usize, row: usize) -> Key {
+    let place = [(state as u16).to_be_bytes(), (row as u16).to_be_bytes()];
+    [SKETCH_TAG].iter().chain(page).chain(place.as_flattened()).copied().collect()
 }
 
 pub fn dictionary_key(dimension: usize, block: u32) -> Key {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::measure::{EMPTY, Lane, State, StateKind, StateValue, Sums};
+use crate::measure::{EMPTY, Lane, StateKind, StateValue, Sums};
 use crate::model::{ColumnType, CuboidId, Datum, Encoding, Precision, Value, Values, order_of, to_array};
 
 fn hex(bytes: &[u8]) -> String {
@@ -93,9 +93,11 @@ fn dictionary_codes_keep_order_across_widths() {
 fn dictionary_blocks_round_trip() {
     let texts = texts(&mut Rng::with_seed(2), 30);
     let values: Values = texts.iter().map(|text| Datum::Text(text)).collect();
-    let mut blocks: Vec<_> = dictionary::encode(&values)
-        .map(|(number, bytes)| (number, dictionary::decode(&bytes).unwrap()))
-        .collect();
+    let mut writer = dictionary::Writer::default();
+    let full = Vec::from_iter(values.iter().filter_map(|datum| writer.push(datum)));
+    let blocks = full.into_iter().chain(writer.finish());
+    let mut blocks =
+        Vec::from_iter(blocks.map(|(number, bytes)| (number, dictionary::decode(&bytes).unwrap())));
     let (number, directory) = blocks.pop().unwrap();
     assert_eq!(number, dictionary::DIRECTORY);
     assert!(directory.iter().eq(blocks.iter().map(|(_, block)| block.get(0))));
@@ -123,7 +125,7 @@ fn what_does_not_fit_is_never_exact() {
 fn page_of(limbs: &[u32], lanes: &[Lane]) -> Vec<u8> {
     let (mut writer, mut bytes) = (PageWriter::default(), Vec::new());
     writer.limbs(limbs);
-    lanes.iter().for_each(|lane| writer.states(lane, 0..limbs.len()));
+    lanes.iter().for_each(|lane| writer.states(lane, 0..limbs.len(), |_, _| {}));
     writer.finish(limbs.len(), &mut bytes);
     bytes
 }
@@ -131,8 +133,7 @@ fn page_of(limbs: &[u32], lanes: &[Lane]) -> Vec<u8> {
 #[test]
 fn pages_round_trip_at_every_width_and_length() {
     let mut random = Rng::with_seed(3);
-    let states =
-        StateColumn::layout(&[StateKind::Sum, StateKind::Max].map(|kind| State { kind, ..State::rows() }));
+    let states = StateColumn::layout([StateKind::Sum, StateKind::Max].into_iter());
     for (bits, cells) in (0..127).flat_map(|bits| [1, 2, 127, 128, 129, 300].map(|cells| (bits, cells))) {
         let mut number = |bits: u32| if random.u8(..9) == 0 { 0 } else { 1000 + random.i128(0..1 << bits) };
         let limbs: Vec<u32> = (0..cells).map(|_| number(bits % 33) as u32).collect();

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::parse;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A function, its number of arguments, and what it stands for. `_1` is its first argument.
 const MEANINGS: &[(&str, usize, &str)] = &[
@@ -118,6 +118,14 @@ fn translate(sql: &mut ast::Expr) -> Result<()> {
                 ("convert", [value, kind @ ast::Expr::Identifier(_)]) => {
                     *sql = converted(value, &kind.to_string())?
                 }
+                ("intersect_count", given) => {
+                    let conditions = intersected(given)?
+                        .into_iter()
+                        .map(|sql| FunctionArg::Unnamed(FunctionArgExpr::Expr(sql)));
+                    if let FunctionArguments::List(list) = &mut call.args {
+                        list.args.splice(1.., conditions);
+                    }
+                }
                 ("variance", _) => call.name = ast::Ident::new("var_samp").into(),
                 ("grouping_id", _) => call.name = ast::Ident::new("grouping").into(),
                 (_, given) => {
@@ -135,6 +143,27 @@ fn translate(sql: &mut ast::Expr) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// A condition for each key of `intersect_count(x, key, array[...])`. An inner array is any of its keys.
+fn intersected(arguments: &[&mut ast::Expr]) -> Result<Vec<ast::Expr>> {
+    let usage = || {
+        Error::invalid(
+            "intersect_count takes a value, a column and array[...] of 1 to 64 of that column's values",
+        )
+    };
+    let [_, column, ast::Expr::Array(keys)] =
+        Vec::from_iter(arguments.iter().map(|argument| &**argument))[..]
+    else {
+        return Err(usage());
+    };
+    let condition = |key: &ast::Expr| {
+        let list = if let ast::Expr::Array(any) = key { any.elem.clone() } else { vec![key.clone()] };
+        let expr = Box::new(ast::Expr::Nested(Box::new(column.clone())));
+        (!list.is_empty()).then_some(ast::Expr::InList { expr, list, negated: false })
+    };
+    let conditions: Option<Vec<_>> = keys.elem.iter().map(condition).collect();
+    conditions.filter(|conditions| (1..=64).contains(&conditions.len())).ok_or_else(usage)
 }
 
 /// JDBC's CONVERT, whose types are named `SQL_BIGINT` and so on.

@@ -12,7 +12,7 @@ pub mod parse;
 pub mod scalar;
 mod scope;
 
-pub use arithmetic::readable;
+pub use arithmetic::{operator_of, readable};
 pub use bound::{Bound, constant, keeps_values, varies};
 pub use functions::FUNCTIONS;
 pub use normalise::{exact, folded, physical};

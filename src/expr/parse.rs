@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::error::{Error, Result};
+use crate::measure::Function;
 use crate::model::Dimension;
 
 const MAX_BYTES: usize = 1 << 20;
@@ -87,31 +88,46 @@ pub fn conjuncts(condition: ast::Expr) -> Vec<ast::Expr> {
     parts
 }
 
-/// An aggregate call's function and its argument, which is `None` for `*`.
-pub fn aggregate(sql: &str) -> Result<(String, Option<ast::Expr>)> {
-    let refusal = |why: &str| Error::invalid(format!("`{sql}` {why}"));
-    let one_call = || refusal("must be one aggregate of one argument, such as sum(price * quantity)");
+/// An aggregate call's function, and those of its arguments that vary from row to row.
+pub fn aggregate(sql: &str) -> Result<(Function, Vec<ast::Expr>)> {
+    let one_call = || Error::invalid(format!("`{sql}` must be one aggregate, such as sum(price * quantity)"));
     let ast::Expr::Function(call) = expression(sql)? else { return Err(one_call()) };
     let FunctionArguments::List(list) = call.args else { return Err(one_call()) };
-    if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct) {
-        return Err(refusal("cannot be a measure, as distinct aggregates do not add up"));
-    }
     if call.over.is_some() || !call.within_group.is_empty() || !list.clauses.is_empty() {
         return Err(one_call());
     }
-    let argument = match <[_; 1]>::try_from(list.args) {
-        Ok([FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => None,
-        Ok([FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))]) => Some(argument),
-        _ => return Err(one_call()),
+    let argument = |argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => Ok(None),
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Ok(Some(argument)),
+        _ => Err(one_call()),
     };
-    let argument = match call.filter {
-        None => argument,
-        Some(filter) => {
-            let value = argument.map_or_else(|| "1".to_owned(), |argument| argument.to_string());
-            Some(expression(&format!("CASE WHEN {filter} THEN {value} END"))?)
+    let given: Vec<Option<ast::Expr>> = list.args.into_iter().map(argument).collect::<Result<_>>()?;
+    let numbers = Vec::from_iter(given.iter().map(|argument| argument.as_ref()?.to_string().parse().ok()));
+    let distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
+    let function =
+        match (Function::called(&call.name.to_string(), &numbers)?, distinct, given.contains(&None)) {
+            (Function::Count, false, true) if call.filter.is_none() => {
+                return Ok((Function::CountRows, Vec::new()));
+            }
+            (Function::Count, false, _) => Function::Count,
+            (_, _, true) => return Err(Error::invalid("only count takes `*`")),
+            (Function::Count, true, _) => Function::CountDistinct,
+            (_, true, _) => {
+                return Err(Error::invalid(format!(
+                    "`{sql}` cannot be a measure; only count can be distinct"
+                )));
+            }
+            (function, ..) => function,
+        };
+    let filtered = |argument: Option<ast::Expr>| match (&call.filter, argument) {
+        (None, Some(argument)) => Ok(argument),
+        (filter, argument) => {
+            let [test, value] =
+                [filter.as_deref(), argument.as_ref()].map(|sql| sql.map_or("1".into(), ToString::to_string));
+            expression(&format!("CASE WHEN {test} THEN {value} END"))
         }
     };
-    Ok((call.name.to_string(), argument))
+    Ok((function, given.into_iter().take(function.arity()).map(filtered).collect::<Result<_>>()?))
 }
 
 /// The parts of a column's name, if this is one.

@@ -7,14 +7,17 @@ use quick_cache::Weighter;
 
 use crate::codec::{Page, ValueSet};
 use crate::error::Result;
-use crate::store::BlockCache;
+use crate::store::{BlockCache, Segment};
 
 const TYPICAL_ENTRY_BYTES: usize = 16 << 10;
 /// RocksDB's own cache serves only the cuboids that have no page index.
 const BLOCK_CACHE_SHARE: usize = 4;
+/// Each holds a few files open, and a process is often allowed only 1,024.
+const OPEN_SEGMENTS: usize = 128;
 
 pub struct Cache {
     entries: quick_cache::sync::Cache<u64, Entry, ByBytes, foldhash::fast::RandomState>,
+    segments: quick_cache::sync::Cache<u64, Arc<Segment>>,
     next_key: AtomicU64,
     pub(super) blocks: BlockCache,
 }
@@ -48,6 +51,7 @@ impl Cache {
                 Default::default(),
                 Default::default(),
             ),
+            segments: quick_cache::sync::Cache::new(OPEN_SEGMENTS),
             next_key: AtomicU64::new(0),
             blocks: BlockCache::new(bytes / BLOCK_CACHE_SHARE),
         }
@@ -66,6 +70,14 @@ impl Cache {
         let page = Arc::new(load()?);
         self.entries.insert(key, Entry::Page(page.clone()));
         Ok(page)
+    }
+
+    pub(super) fn segment(&self, key: u64, open: impl FnOnce() -> Result<Segment>) -> Result<Arc<Segment>> {
+        self.segments.get_or_insert_with(&key, || open().map(Arc::new))
+    }
+
+    pub(super) fn close(&self, segment: u64) {
+        self.segments.remove(&segment);
     }
 
     pub(super) fn values(&self, key: u64, load: impl FnOnce() -> Result<ValueSet>) -> Result<Arc<ValueSet>> {

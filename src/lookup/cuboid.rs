@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::reader::loaded;
-use super::{Cache, Reader};
-use crate::codec::{KeyLayout, KeyWords, Page, Shard, rowkey};
+use super::{Cache, Part};
+use crate::codec::{KeyLayout, KeyWords, Page, Rows, Shard, rowkey};
 use crate::error::Result;
+use crate::measure::Lane;
 use crate::model::Datum;
 use crate::speed::partition_point;
 
@@ -20,18 +21,18 @@ pub(super) struct CuboidState {
 }
 
 impl CuboidState {
-    pub fn new(reader: &Reader, at: usize) -> Self {
-        let (schema, shards) = (reader.schema(), reader.info().cuboids[at].shards);
+    pub fn new(part: Part<'_>, at: usize) -> Self {
+        let (schema, shards) = (part.schema(), part.info.cuboids[at].shards);
         let mut end = 0;
         let place = |&dimension: &usize| {
             let start = end;
-            end += reader.dimension(dimension).limbs();
+            end += part.stored(dimension).limbs();
             (dimension, start..end)
         };
         let columns: Vec<_> = schema.cuboids[at].columns.iter().map(place).collect();
         let indexed = rowkey::is_indexed(schema.cells_per_page) && !columns.is_empty();
         Self {
-            layout: schema.key_layout(&schema.cuboids[at], &reader.info().dimensions),
+            layout: schema.key_layout(&schema.cuboids[at], &part.info.dimensions),
             indexes: (0..if indexed { shards } else { 0 }).map(|_| OnceLock::new()).collect(),
             columns,
             shards,
@@ -41,9 +42,9 @@ impl CuboidState {
 
 /// The last key of each page of one shard.
 pub(super) struct PageIndex {
-    shard: Shard,
+    pub shard: Shard,
     limbs: usize,
-    pages: usize,
+    pub pages: usize,
     keys: Vec<u32>,
     words: KeyWords,
     first_cache_key: u64,
@@ -72,7 +73,7 @@ impl PageIndex {
 
 #[derive(Clone, Copy)]
 pub(super) struct Cuboid<'a> {
-    pub reader: &'a Reader,
+    pub part: Part<'a>,
     pub state: &'a CuboidState,
 }
 
@@ -87,22 +88,31 @@ impl<'a> Cuboid<'a> {
     pub fn index(self, shard: Shard) -> Result<Option<&'a PageIndex>> {
         let load = || {
             let (layout, mut keys) = (&self.state.layout, Vec::new());
-            layout.read_limbs(&self.reader.segment()?.get(&layout.index_key(shard))?, &mut keys)?;
-            Ok(PageIndex::new(shard, layout.limbs(), keys, &self.reader.cache))
+            layout.read_limbs(&self.part.segment()?.get(&layout.index_key(shard))?, &mut keys)?;
+            Ok(PageIndex::new(shard, layout.limbs(), keys, &self.part.reader.cache))
         };
         self.state.indexes.get(usize::from(shard.0)).map(|index| loaded(index, load)).transpose()
     }
 
     #[inline]
     pub fn page(self, index: &PageIndex, page: usize) -> Result<Arc<Page>> {
-        self.reader.cache.page(index.first_cache_key + page as u64, || {
+        self.part.reader.cache.page(index.first_cache_key + page as u64, || {
             let key = self.state.layout.key(index.shard, index.key(page).iter().copied());
-            self.decode(&self.reader.segment()?.get(&key)?, index.key(page))
+            self.decode(&self.part.segment()?.get(&key)?, index.key(page))
         })
     }
 
     fn decode(self, bytes: &[u8], key: &[u32]) -> Result<Page> {
-        Page::decode(bytes, key, self.reader.states.last().map_or(0, |state| state.end()))
+        Page::decode(bytes, key, self.part.reader.states.last().map_or(0, |state| state.end()))
+    }
+
+    /// One state's sketch for each of a page's `rows`, and the bytes that were fetched.
+    pub fn sketches(self, shard: Shard, page: &Page, state: usize, rows: &Rows<'_>) -> Result<(Lane, u64)> {
+        let (key, segment, mut bytes) =
+            (self.state.layout.key(shard, page.last_key()), self.part.segment()?, 0);
+        let chunk =
+            |row| segment.get(&rowkey::sketch_key(&key, state, row)).inspect(|chunk| bytes += chunk.len());
+        Ok((page.sketches(self.part.reader.states[state], rows, chunk)?, bytes as u64))
     }
 
     /// Without an index: visits the page that can hold `key`, and goes on while `visit` moves `key`
@@ -113,8 +123,8 @@ impl<'a> Cuboid<'a> {
         key: &mut Vec<u32>,
         mut visit: impl FnMut(Page, &mut [u32]) -> Result<bool>,
     ) -> Result<()> {
-        let (layout, mut cursor) = (&self.state.layout, self.reader.segment()?.cursor());
-        let prefix = layout.prefix(shard);
+        let (layout, segment) = (&self.state.layout, self.part.segment()?);
+        let (prefix, mut cursor) = (layout.prefix(shard), segment.cursor());
         while let Some((last, bytes)) = cursor.seek(&layout.key(shard, key.iter().copied()))? {
             let Some(columns) = last.strip_prefix(&prefix[..]) else { break };
             key.clear();

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, UInt32Array};
 use datafusion::arrow::compute::take;
 
 use super::reader::loaded;
-use super::{Cache, Reader};
+use super::{Cache, Part};
 use crate::codec::dictionary::{self, BLOCK_VALUES, DIRECTORY};
 use crate::codec::{Code, CodeSet, Coder, ValueSet, rowkey};
 use crate::error::{Place, Result};
@@ -35,13 +35,20 @@ impl DimensionState {
             directory: OnceLock::new(),
         }
     }
+
+    /// One whose sorted dictionary is in memory already, as one block of any size.
+    pub fn whole(stored: &StoredDimension, values: Values) -> Self {
+        let (kind, only_block) = (stored.kind.clone(), Arc::new(ValueSet::of(values)).into());
+        Self { kind, coder: None, blocks: 1, first_cache_key: 0, only_block, directory: OnceLock::new() }
+    }
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Dimension<'a> {
-    pub reader: &'a Reader,
-    pub at: usize,
-    pub state: &'a DimensionState,
+pub struct Dimension<'a> {
+    pub(super) part: Part<'a>,
+    pub(super) at: usize,
+    pub(super) state: &'a DimensionState,
+    pub info: &'a DimensionCodes,
 }
 
 impl<'a> Dimension<'a> {
@@ -59,12 +66,12 @@ impl<'a> Dimension<'a> {
 
     /// A set that holds the code of every cell.
     pub fn codes(self) -> &'a CodeSet {
-        &self.reader.info().dimensions[self.at].codes
+        &self.info.codes
     }
 
     /// How many values it has, not counting NULL.
     pub fn values(self) -> u64 {
-        self.reader.info().dimensions[self.at].values
+        self.info.values
     }
 
     pub fn null(self) -> Code {
@@ -76,7 +83,7 @@ impl<'a> Dimension<'a> {
     pub fn datum<'v>(self, value: &'v Value<'_>) -> Result<Option<(Datum<'v>, bool)>> {
         match self.state.kind.floor(value) {
             Ok(floor) => Ok(floor),
-            failed => failed.within(|| &self.reader.schema().dimensions[self.at].name),
+            failed => failed.within(|| &self.part.schema().dimensions[self.at].name),
         }
     }
 
@@ -94,6 +101,15 @@ impl<'a> Dimension<'a> {
     /// The greatest code whose value is not above `datum`, NULL's if there is none, and whether
     /// its value is `datum`.
     pub fn floor(self, datum: Datum<'_>) -> Result<(Code, bool)> {
+        match self.info.ends.zip(datum.number()) {
+            Some(((least, _), number)) if number <= least => {
+                return Ok((Code::of((number == least).into()), number == least));
+            }
+            Some(((_, greatest), number)) if number >= greatest => {
+                return Ok((Code::of(self.values() as u32), number == greatest));
+            }
+            _ => {}
+        }
         let number = match (self.state.coder, self.state.blocks) {
             (Some(coder), _) => return Ok(coder.floor(datum)),
             (None, 0) => return Ok((Code::of(0), false)),
@@ -109,15 +125,16 @@ impl<'a> Dimension<'a> {
         Ok((Code::of((number * BLOCK_VALUES) as u32 + rank), found.is_some()))
     }
 
-    fn read(self, block: u32) -> Result<Values> {
-        dictionary::decode(&self.reader.segment()?.get(&rowkey::dictionary_key(self.at, block))?)
+    /// One block of its dictionary, read anew.
+    pub fn read(self, block: u32) -> Result<Values> {
+        dictionary::decode(&self.part.segment()?.get(&rowkey::dictionary_key(self.at, block))?)
     }
 
     fn block(self, number: usize) -> Result<Arc<ValueSet>> {
         let load = || self.read(number as u32).map(ValueSet::of);
         match self.state.blocks {
             1 => loaded(&self.state.only_block, || load().map(Arc::new)).cloned(),
-            _ => self.reader.cache.values(self.state.first_cache_key + number as u64, load),
+            _ => self.part.reader.cache.values(self.state.first_cache_key + number as u64, load),
         }
     }
 
@@ -155,6 +172,11 @@ impl<'a> Dimension<'a> {
                 &UInt32Array::from(limbs[0].to_vec()),
                 None,
             )?);
+        }
+        if self.state.blocks == 1 {
+            let block = self.block(0)?;
+            let value = |&code: &u32| Some(block.values().get((code as usize).checked_sub(1)?));
+            return to_array(self.kind(), limbs[0].iter().map(value));
         }
         let mut blocks = vec![None; self.state.blocks];
         let places = limbs[0]

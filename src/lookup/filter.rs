@@ -1,95 +1,132 @@
-//! Which cells a read takes: a set of codes per dimension, and the conditions that are no such set.
+//! Which rows a read takes, in terms of values, and which segments can have any.
 
-use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use smallvec::SmallVec;
 
-use super::{Reader, Select, predicate};
-use crate::codec::{Code, CodeSet};
+use super::{Part, Reader, Select, Sets};
+use crate::codec::Code;
 use crate::error::Result;
-use crate::expr::{Bound, Scope, parse};
-use crate::model::{CuboidId, Value};
+use crate::expr::parse;
+use crate::model::Value;
 
 const MOST_DESCRIBED: usize = 8;
 
 #[derive(Clone, Debug, Default)]
-pub struct Filter {
-    /// The dimensions that have codes left out, with the codes that remain.
-    pub(super) sets: Vec<(usize, CodeSet)>,
-    /// Conditions to evaluate on decoded values.
-    pub(super) residuals: Vec<Bound>,
+pub struct Filter<'a> {
+    selects: Vec<(usize, Select<'a>)>,
+    /// Each with the one dimension that it reads, if there is just one.
+    conditions: Vec<(Option<usize>, Expr)>,
 }
 
-impl Filter {
-    pub fn select(&mut self, reader: &Reader, dimension: usize, select: &Select<'_>) -> Result<()> {
-        if !matches!(select, Select::All) {
-            self.restrict(reader, dimension, select.codes(reader.dimension(dimension))?);
-        }
-        Ok(())
-    }
+/// The segments to read, each with the codes to take from it.
+pub(super) type Targets<'a> = SmallVec<[(Part<'a>, Sets); 1]>;
 
-    /// The cube's dimensions, as the columns of one table.
-    pub fn scope(reader: &Reader) -> Result<Scope> {
-        let fields = reader.schema().dimensions.iter().map(|d| Field::new(&d.name, d.kind.arrow(), true));
-        Scope::new("dimension", [(&*reader.catalog().name, &Schema::new(Vec::from_iter(fields)))])
+impl<'a> Filter<'a> {
+    pub fn select(&mut self, reader: &Reader, dimension: usize, select: Select<'a>) -> Result<()> {
+        select.check(&reader.schema().dimensions[dimension])?;
+        self.selects.push((dimension, select));
+        Ok(())
     }
 
     /// Adds a SQL condition on the cube's dimensions.
     pub fn sql(&mut self, reader: &Reader, condition: &str) -> Result<()> {
-        let scope = Self::scope(reader)?;
-        self.condition(reader, &scope, &scope.bind(parse::expression(condition)?)?.condition()?.expr)
+        self.condition(reader, reader.scope()?.bind(parse::expression(condition)?)?.condition()?.expr)
     }
 
-    /// Adds a condition that is bound in `Self::scope`.
-    pub fn condition(&mut self, reader: &Reader, scope: &Scope, condition: &Expr) -> Result<()> {
-        let mut rest = Vec::new();
-        for part in split_conjunction(condition) {
-            let analysis = predicate::analyse(reader, scope, part)?;
-            analysis.sets.into_iter().for_each(|(dimension, codes)| self.restrict(reader, dimension, codes));
-            rest.extend((!analysis.exact).then(|| part.clone()));
+    /// Adds a condition that is bound in the reader's scope.
+    pub fn condition(&mut self, reader: &Reader, condition: Expr) -> Result<()> {
+        for part in split_conjunction_owned(condition) {
+            let only = match Vec::from_iter(part.column_refs())[..] {
+                [column] => Some(reader.scope()?.locate(column)?.column),
+                _ => None,
+            };
+            self.conditions.push((only, part));
         }
-        self.residuals.extend(conjunction(rest).map(|rest| scope.compile(rest)?.condition()).transpose()?);
         Ok(())
     }
 
-    fn restrict(&mut self, reader: &Reader, dimension: usize, codes: CodeSet) {
-        match self.sets.iter_mut().find(|(restricted, _)| *restricted == dimension) {
-            Some((_, earlier)) => *earlier = earlier.intersection(&codes),
-            None if codes == *reader.dimension(dimension).codes() => {}
-            None => self.sets.push((dimension, codes)),
+    pub(super) fn targets<'r>(&self, reader: &'r Reader) -> Result<Targets<'r>> {
+        reader.targets(|part, sets, wanted| {
+            let mut selects = self.selects.iter().filter(|(dimension, _)| wanted(Some(*dimension)));
+            selects.try_for_each(|(dimension, select)| sets.select(part, *dimension, select))?;
+            let mut conditions = self.conditions.iter().filter(|(only, _)| wanted(*only));
+            conditions.try_for_each(|(_, condition)| sets.condition(part, condition))
+        })
+    }
+
+    /// For each of `dimensions`, the ranges of values that remain, in words, unless all do.
+    pub fn describe(&self, reader: &Reader, dimensions: &[usize]) -> Vec<Option<String>> {
+        let mut targets = self.targets(reader).unwrap_or_default();
+        if let (true, Some(part)) = (targets.is_empty(), reader.parts().next()) {
+            let none = self
+                .selects
+                .iter()
+                .map(|(at, _)| *at)
+                .chain(self.conditions.iter().filter_map(|(at, _)| *at));
+            targets.push((
+                part,
+                Sets { sets: none.map(|at| (at, Default::default())).collect(), ..Sets::default() },
+            ));
         }
-    }
-
-    /// The ranges of values that remain of a dimension, in words, unless all do.
-    pub fn describe(&self, reader: &Reader, dimension: usize) -> Option<String> {
-        let ranges = self.set(dimension)?.ranges();
-        // A bound that lies between two texts' codes is no text.
-        let value = |code: &Code| {
-            let values = reader.dimension(dimension).decode(&Vec::from_iter(code.0.chunks(1)), 1);
-            values
-                .and_then(|values| Value::from_array(&values))
-                .map_or_else(|_| "…".to_owned(), |values| values[0].to_string())
+        let describe = |&at: &usize| {
+            targets.iter().find_map(|(_, sets)| sets.set(at))?;
+            let mut ranges = Vec::new();
+            for (part, sets) in &targets {
+                // A bound that lies between two texts' codes is no text.
+                let value = |code: &Code| {
+                    let values = part.stored(at).decode(&Vec::from_iter(code.0.chunks(1)), 1);
+                    let values = values.and_then(|values| Value::from_array(&values));
+                    values.map_or_else(|_| "…".to_owned(), |values| values[0].to_string())
+                };
+                for (low, high) in sets.set(at).unwrap_or_else(|| part.stored(at).codes()).ranges() {
+                    let range =
+                        if low == high { value(low) } else { format!("{} to {}", value(low), value(high)) };
+                    if ranges.len() > MOST_DESCRIBED {
+                        ranges[MOST_DESCRIBED] = "more".to_owned();
+                        break;
+                    }
+                    ranges.extend((!ranges.contains(&range)).then_some(range));
+                }
+            }
+            Some(format!("[{}]", ranges.join(", ")))
         };
-        let range = |(low, high): &(Code, Code)| {
-            if low == high { value(low) } else { format!("{} to {}", value(low), value(high)) }
-        };
-        let more = (ranges.len() > MOST_DESCRIBED).then(|| format!("{} more", ranges.len() - MOST_DESCRIBED));
-        Some(format!(
-            "[{}]",
-            Vec::from_iter(ranges.iter().take(MOST_DESCRIBED).map(range).chain(more)).join(", ")
-        ))
+        dimensions.iter().map(describe).collect()
     }
+}
 
-    pub(super) fn set(&self, dimension: usize) -> Option<&CodeSet> {
-        self.sets.iter().find(|(restricted, _)| *restricted == dimension).map(|(_, codes)| codes)
-    }
-
-    /// The dimensions that the residual conditions read.
-    pub(super) fn residual_dimensions(&self) -> CuboidId {
-        CuboidId::of(self.residuals.iter().flat_map(|residual| &residual.columns).map(|column| column.column))
-    }
-
-    pub(super) fn dimensions(&self) -> CuboidId {
-        CuboidId::of(self.sets.iter().map(|&(dimension, _)| dimension)) | self.residual_dimensions()
+impl Reader {
+    /// `narrow` adds to a segment's sets those conditions whose one dimension it is told is wanted.
+    /// Conditions on time come first, so that most segments are passed over without being opened.
+    pub(super) fn targets(
+        &self,
+        narrow: impl Fn(Part<'_>, &mut Sets, &dyn Fn(Option<usize>) -> bool) -> Result<()>,
+    ) -> Result<Targets<'_>> {
+        let (segments, mut targets) = (&self.catalog().segments, Targets::new());
+        let time =
+            self.schema().segmenting.map(|segmenting| segmenting.dimension).filter(|_| segments.len() > 1);
+        let on_time = |only: Option<usize>| only.is_some() && only == time;
+        // Without a dictionary, a time has the same code in every segment.
+        let (common, mut shared) =
+            (time.filter(|&at| self.schema().dimensions[at].coder().is_some()), Sets::default());
+        if common.is_some() {
+            narrow(Part { all_times: true, ..self.part(0) }, &mut shared, &on_time)?;
+        }
+        for (at, segment) in segments.iter().enumerate() {
+            let mut sets = Sets { sets: Vec::new(), residuals: shared.residuals.clone() };
+            match shared.sets.first() {
+                Some((time, codes)) => match codes.intersection(&segment.dimensions[*time].codes) {
+                    codes if codes.is_empty() => continue,
+                    codes => sets.restrict(self.part(at), *time, codes)?,
+                },
+                None if common != time => narrow(self.part(at), &mut sets, &on_time)?,
+                None => {}
+            }
+            narrow(self.part(at), &mut sets, &|only| !on_time(only))?;
+            if !sets.is_empty() {
+                targets.push((self.part(at), sets));
+            }
+        }
+        Ok(targets)
     }
 }

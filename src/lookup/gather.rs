@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::cuboid::{Cuboid, PageIndex};
 use super::page_filter::{PageFilter, Scratch};
 use super::walk::Walk;
-use super::{Filter, ReadStats, Reader};
+use super::{Part, ReadStats, Sets};
 use crate::cells::{Aggregator, Cells, Span};
 use crate::codec::{CodeSet, Page, Shard};
 use crate::error::Result;
@@ -22,7 +22,7 @@ pub struct Gather<'a> {
     cuboid: Cuboid<'a>,
     at: usize,
     by: &'a [usize],
-    filter: &'a Filter,
+    sets: &'a Sets,
     page_filter: PageFilter<'a>,
     /// The positions in a rowkey of the limbs that are kept.
     kept: SmallVec<[usize; 8]>,
@@ -38,34 +38,30 @@ struct Gathered {
 }
 
 impl<'a> Gather<'a> {
-    pub fn new(reader: &'a Reader, at: usize, by: &'a [usize], filter: &'a Filter) -> Self {
-        let cuboid = reader.cuboid(at);
+    pub fn new(part: Part<'a>, at: usize, by: &'a [usize], sets: &'a Sets) -> Self {
+        let cuboid = part.cuboid(at);
         let limbs = |wanted: &usize| cuboid.state.columns.iter().find(|(dimension, _)| dimension == wanted);
         let kept = by.iter().filter_map(limbs).flat_map(|(_, limbs)| limbs.clone()).collect();
-        Self { cuboid, at, by, filter, page_filter: PageFilter::new(cuboid, filter), kept }
+        Self { cuboid, at, by, sets, page_filter: PageFilter::new(cuboid, sets), kept }
     }
 
     fn codes(&self, dimension: usize) -> &CodeSet {
-        self.filter.set(dimension).unwrap_or_else(|| self.cuboid.reader.dimension(dimension).codes())
+        self.sets.set(dimension).unwrap_or_else(|| self.cuboid.part.stored(dimension).codes())
     }
 
     /// Whether several of the cells read may go into one of the result.
-    pub fn rolls_up(&self) -> bool {
-        let fixed = |dimension| matches!(self.codes(dimension).ranges(), [(low, high)] if low == high);
-        self.by.is_empty()
-            || !self
-                .cuboid
-                .state
-                .columns
-                .iter()
-                .all(|&(dimension, _)| self.by.contains(&dimension) || fixed(dimension))
+    pub fn rolls_up(cuboid: Cuboid<'_>, by: &[usize], sets: &Sets) -> bool {
+        let codes = |dimension| sets.set(dimension).unwrap_or_else(|| cuboid.part.stored(dimension).codes());
+        let fixed = |dimension| matches!(codes(dimension).ranges(), [(low, high)] if low == high);
+        by.is_empty()
+            || !cuboid.state.columns.iter().all(|&(dimension, _)| by.contains(&dimension) || fixed(dimension))
     }
 
     /// The cells, sorted, with these states.
     pub fn run(&self, states: &[usize]) -> Result<(Cells, ReadStats)> {
-        let schema = self.cuboid.reader.schema();
-        let mut stats = ReadStats { cuboid: schema.cuboids[self.at].id, ..ReadStats::default() };
-        let Some(walk) = Walk::new(self.cuboid, self.filter) else {
+        let schema = self.cuboid.part.schema();
+        let mut stats = ReadStats { cuboid: schema.cuboids[self.at].id, segments: 1, ..ReadStats::default() };
+        let Some(walk) = Walk::new(self.cuboid, self.sets) else {
             return Ok((self.gatherer(states, 0).aggregator.finish(), stats));
         };
         let shards = self.shards()?;
@@ -76,7 +72,7 @@ impl<'a> Gather<'a> {
             let read = |pages: &[(&PageIndex, usize)]| {
                 let mut gathered = self.gatherer(states, cells(pages.len()));
                 for &(index, page) in pages {
-                    self.gather(states, &*self.cuboid.page(index, page)?, &mut gathered)?;
+                    self.gather(states, index.shard, &*self.cuboid.page(index, page)?, &mut gathered)?;
                 }
                 Ok((gathered.aggregator.finish(), gathered.stats))
             };
@@ -91,7 +87,7 @@ impl<'a> Gather<'a> {
             let read = |&shard: &Shard| {
                 let mut gathered = self.gatherer(states, 0);
                 self.cuboid.seek_pages(shard, &mut walk.first(), |page, key| {
-                    self.gather(states, &page, &mut gathered).map(|()| walk.advance(key))
+                    self.gather(states, shard, &page, &mut gathered).map(|()| walk.advance(key))
                 })?;
                 Ok((gathered.aggregator.finish(), gathered.stats))
             };
@@ -104,13 +100,11 @@ impl<'a> Gather<'a> {
 
     /// The shards that the allowed ShardBy values hash to.
     fn shards(&self) -> Result<SmallVec<[Shard; 8]>> {
-        let (reader, count) = (self.cuboid.reader, self.cuboid.state.shards);
-        let values = match reader.schema().shard_by.filter(|_| count > 1) {
-            Some(at) => self
-                .filter
-                .set(at)
-                .map(|codes| reader.dimension(at).listed(codes, MOST_HASHED))
-                .transpose()?,
+        let (part, count) = (self.cuboid.part, self.cuboid.state.shards);
+        let values = match part.schema().shard_by.filter(|_| count > 1) {
+            Some(at) => {
+                self.sets.set(at).map(|codes| part.stored(at).listed(codes, MOST_HASHED)).transpose()?
+            }
             None => None,
         };
         let Some(values) = values.flatten() else { return Ok((0..count).map(Shard).collect()) };
@@ -142,13 +136,13 @@ impl<'a> Gather<'a> {
 
     /// An empty gathering for about `cells` cells.
     fn gatherer(&self, states: &[usize], cells: usize) -> Gathered {
-        let reader = self.cuboid.reader;
-        let kinds = states.iter().map(|&state| reader.states[state].kind);
+        let part = self.cuboid.part;
+        let kinds = states.iter().map(|&state| part.reader.states[state].kind);
         let spans = self
             .by
             .iter()
-            .flat_map(|&dimension| spans(self.codes(dimension), reader.dimension(dimension).limbs()));
-        let aggregator = match self.rolls_up() {
+            .flat_map(|&dimension| spans(self.codes(dimension), part.stored(dimension).limbs()));
+        let aggregator = match Self::rolls_up(self.cuboid, self.by, self.sets) {
             true => Aggregator::bounded(&spans.collect::<Vec<_>>(), cells, kinds),
             false => Aggregator::distinct(self.kept.len(), kinds),
         };
@@ -162,10 +156,15 @@ impl<'a> Gather<'a> {
         }
     }
 
-    fn gather(&self, states: &[usize], page: &Page, into: &mut Gathered) -> Result<()> {
+    fn gather(&self, states: &[usize], shard: Shard, page: &Page, into: &mut Gathered) -> Result<()> {
         let rows = self.page_filter.rows(page, &mut into.scratch);
         into.stats = into.stats
-            + ReadStats { pages: 1, bytes: page.bytes() as u64, cells: rows.len() as u64, ..into.stats };
+            + ReadStats {
+                pages: 1,
+                bytes: page.bytes() as u64,
+                cells: rows.len() as u64,
+                ..ReadStats::default()
+            };
         if rows.len() == 0 {
             return Ok(());
         }
@@ -176,7 +175,14 @@ impl<'a> Gather<'a> {
             .map(|(&limb, buffer)| page.column(limb).limbs(&rows, buffer));
         let (targets, lanes) = into.aggregator.place(&keys.collect::<SmallVec<[_; 8]>>(), rows.len())?;
         for (lane, &state) in lanes.iter_mut().zip(states) {
-            page.merge_into(lane, self.cuboid.reader.states[state], &rows, targets, &mut into.buffer)?;
+            let column = self.cuboid.part.reader.states[state];
+            if column.kind.is_sketch() {
+                let (sketches, bytes) = self.cuboid.sketches(shard, page, state, &rows)?;
+                into.stats.bytes += bytes;
+                lane.absorb(&sketches, targets)?;
+            } else {
+                page.merge_into(lane, column, &rows, targets, &mut into.buffer)?;
+            }
         }
         Ok(())
     }

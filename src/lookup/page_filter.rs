@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use roaring::RoaringBitmap;
 use smallvec::SmallVec;
 
-use super::Filter;
+use super::Sets;
 use super::cuboid::Cuboid;
 use crate::codec::{CodeSet, Page, Rows};
 use crate::speed::partition_point;
@@ -60,15 +60,15 @@ pub struct Scratch {
 }
 
 impl<'a> PageFilter<'a> {
-    pub fn new(cuboid: Cuboid<'_>, filter: &'a Filter) -> Self {
+    pub fn new(cuboid: Cuboid<'_>, sets: &'a Sets) -> Self {
         let columns = &cuboid.state.columns;
         let used = columns
             .iter()
-            .rposition(|(dimension, _)| filter.set(*dimension).is_some())
+            .rposition(|(dimension, _)| sets.set(*dimension).is_some())
             .map_or(0, |last| last + 1);
         let column = |(dimension, limbs): &(usize, Range<usize>)| Column {
             limbs: limbs.clone(),
-            codes: filter.set(*dimension),
+            codes: sets.set(*dimension),
             members: OnceLock::new(),
         };
         Self { columns: columns[..used].iter().map(column).collect() }

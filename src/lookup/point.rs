@@ -3,44 +3,65 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::route::Narrowing;
-use super::{Filter, Reader, Request, Select};
+use super::scan::Read;
+use super::{Part, Reader, Request, Select};
 use crate::codec::Shard;
 use crate::error::{Error, Result};
 use crate::measure::{Measure, StateValue};
-use crate::model::{CuboidId, Value};
+use crate::model::{TimeRange, Value};
 
 #[derive(Clone, Debug)]
 pub struct Point {
     dimensions: Vec<usize>,
     measures: Vec<Measure>,
-
     cuboid: usize,
-    /// Where each dimension's code goes in a rowkey, if the cuboid has no other columns.
+    /// Where each dimension's code goes in a rowkey, if one cell of one page has the whole answer.
     places: Option<Vec<usize>>,
+    /// Which of the dimensions picks the segment, if there are several.
+    time: Option<usize>,
 }
 
 impl Point {
     pub fn new(reader: &Reader, dimensions: Vec<usize>, measures: Vec<Measure>) -> Self {
-        let id = CuboidId::of(dimensions.iter().copied());
-        let one_value = |dimension| {
-            id.has(dimension).then(|| Narrowing {
-                share: 1.0 / (reader.dimension(dimension).values() + 1) as f64,
-                ranges: 1.0,
-            })
+        let (schema, segments) = (reader.schema(), &reader.catalog().segments);
+        let Some(part) = (0..segments.len()).max_by_key(|&at| segments[at].rows).map(|at| reader.part(at))
+        else {
+            return Self { dimensions, measures, cuboid: schema.base(), places: None, time: None };
         };
-        let stored = reader.schema().cuboid(id);
-        let places = stored.map(|at| {
+        let id = schema.holding(dimensions.iter().copied());
+        let one_value = |dimension| {
+            let share = 1.0 / (part.stored(dimension).values() + 1) as f64;
+            id.has(dimension).then_some(Narrowing { share, ranges: 1.0 })
+        };
+        let segmenting = schema.segmenting.filter(|_| segments.len() > 1);
+        let time =
+            segmenting.and_then(|by| dimensions.iter().position(|&dimension| dimension == by.dimension));
+        let in_page = measures.iter().all(|measure| !schema.states[measure.state].kind.is_sketch());
+        let stored = schema.cuboid(id);
+        let places = stored.filter(|_| in_page && (time.is_some() || segments.len() == 1)).and_then(|at| {
             let place = |wanted: &usize| {
-                reader.cuboid(at).state.columns.iter().find(|(dimension, _)| dimension == wanted)
+                let column = part.cuboid(at).state.columns.iter().find(|(dimension, _)| dimension == wanted);
+                column.map(|(_, limbs)| limbs.start)
             };
-            dimensions.iter().filter_map(place).map(|(_, limbs)| limbs.start).collect()
+            dimensions.iter().map(place).collect()
         });
-        let cuboid = stored.unwrap_or_else(|| reader.route(id, one_value).1);
-        Self { dimensions, measures, cuboid, places }
+        Self {
+            cuboid: stored.unwrap_or_else(|| part.route(id, one_value).1),
+            dimensions,
+            measures,
+            places,
+            time,
+        }
     }
 
-    pub fn dimensions(&self) -> &[usize] {
-        &self.dimensions
+    /// The one segment that can have a cell with these values.
+    #[inline]
+    fn part<'a>(&self, reader: &'a Reader, values: &[Value<'_>]) -> Option<Part<'a>> {
+        let Some(time) = self.time else { return Some(reader.part(0)) };
+        let kind = &reader.schema().dimensions[self.dimensions[time]].kind;
+        let ticks = kind.floor(&values[time]).ok()?.and_then(|(datum, _)| datum.number());
+        let second = ticks.map_or(TimeRange::UNDATED.start, |ticks| kind.second(ticks));
+        TimeRange::find(&reader.catalog().segments, second, |segment| segment.range).map(|at| reader.part(at))
     }
 
     pub fn measures(&self) -> &[Measure] {
@@ -60,14 +81,16 @@ impl Point {
     /// The measures of the cell with these values.
     pub fn get(&self, reader: &Reader, values: &[Value<'_>]) -> Result<Option<Vec<Value<'static>>>> {
         self.check_arity(values.len())?;
-        let Some(places) = &self.places else {
+        let Some((places, part)) =
+            self.places.as_ref().and_then(|places| Some((places, self.part(reader, values)?)))
+        else {
             return self.total(reader, &values.iter().cloned().map(Select::Is).collect::<Vec<_>>());
         };
-        let cuboid = reader.cuboid(self.cuboid);
+        let cuboid = part.cuboid(self.cuboid);
         let mut key: SmallVec<[u32; 16]> = smallvec![0; cuboid.state.layout.limbs()];
         let (mut shard, mut possible) = (Shard(0), true);
         for ((&at, &place), value) in self.dimensions.iter().zip(places).zip(values) {
-            let dimension = reader.dimension(at);
+            let dimension = part.stored(at);
             let Some((datum, exact)) = dimension.datum(value)? else { continue };
             possible &= exact && dimension.write_code(datum, &mut key[place..])?;
             if reader.schema().shard_by == Some(at) {
@@ -82,20 +105,27 @@ impl Point {
     /// The measures of all the chosen cells together.
     pub fn total(&self, reader: &Reader, selects: &[Select<'_>]) -> Result<Option<Vec<Value<'static>>>> {
         self.check_arity(selects.len())?;
-        let mut filter = Filter::default();
-        for (&dimension, select) in self.dimensions.iter().zip(selects) {
-            filter.select(reader, dimension, select)?;
-        }
-        let answer = reader
-            .scan_cuboid(self.cuboid, Request { by: &[], measures: &self.measures, filter: &filter })?;
+        let pairs = || self.dimensions.iter().copied().zip(selects);
+        let targets = reader.targets(|part, sets, wanted| {
+            pairs()
+                .filter(|&(at, _)| wanted(Some(at)))
+                .try_for_each(|(at, select)| sets.select(part, at, select))
+        })?;
+        let reads = match &targets[..] {
+            [] => {
+                return pairs()
+                    .try_for_each(|(at, select)| select.check(&reader.schema().dimensions[at]))
+                    .map(|()| None);
+            }
+            &[(part, ref sets)] => [Read { part, cuboid: self.cuboid, sets }].into(),
+            several => reader.routed(&[], several).1,
+        };
+        let answer = reader.read(&reads, Request { by: &[], measures: &self.measures })?;
         Ok(answer.matched.then(|| self.finish(|state| answer.lane(state).get(0))))
     }
 
     #[inline]
     fn finish<'a>(&self, state: impl Fn(usize) -> StateValue<'a>) -> Vec<Value<'static>> {
-        let value = |measure: &Measure| {
-            measure.finish(&state).map_or(Value::Null, |datum| measure.result.value(datum).into_owned())
-        };
-        self.measures.iter().map(value).collect()
+        self.measures.iter().map(|measure| measure.value(&state)).collect()
     }
 }

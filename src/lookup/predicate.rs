@@ -8,7 +8,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use datafusion::logical_expr::{Between, BinaryExpr, Cast, Expr, Operator};
 
 use super::dimension::Dimension;
-use super::{Reader, Select, select};
+use super::{Part, Select, select};
 use crate::codec::{Code, CodeSet};
 use crate::error::Result;
 use crate::expr::{Scope, constant, keeps_values};
@@ -26,8 +26,8 @@ pub struct Analysis {
     pub exact: bool,
 }
 
-pub fn analyse(reader: &Reader, scope: &Scope, condition: &Expr) -> Result<Analysis> {
-    Analyser { reader, scope }.cells_where(condition, true)
+pub fn analyse(part: Part<'_>, scope: &Scope, condition: &Expr) -> Result<Analysis> {
+    Analyser { part, scope }.cells_where(condition, true)
 }
 
 impl Analysis {
@@ -57,7 +57,7 @@ impl Analysis {
 }
 
 struct Analyser<'a> {
-    reader: &'a Reader,
+    part: Part<'a>,
     scope: &'a Scope,
 }
 
@@ -98,7 +98,7 @@ impl Analyser<'_> {
     /// The dimension that `operand` is, under casts that change no value.
     fn dimension(&self, operand: &Expr) -> Result<Option<Dimension<'_>>> {
         Ok(match operand {
-            Expr::Column(column) => Some(self.reader.dimension(self.scope.locate(column)?.column)),
+            Expr::Column(column) => Some(self.part.dimension(self.scope.locate(column)?.column)?),
             Expr::Cast(Cast { expr, field }) => {
                 let from = ColumnType::of(&self.scope.type_of(expr)?);
                 self.dimension(expr)?
@@ -148,7 +148,7 @@ impl Analyser<'_> {
     fn by_trying(&self, condition: &Expr, wanted: bool) -> Result<Analysis> {
         let bound = self.scope.compile(condition.clone())?;
         let [column] = bound.columns[..] else { return Ok(Analysis::default()) };
-        let dimension = self.reader.dimension(column.column);
+        let dimension = self.part.dimension(column.column)?;
         let few = dimension.limbs() == 1
             && *dimension.kind() != ColumnType::Text
             && dimension.codes().size() <= MOST_TRIED;

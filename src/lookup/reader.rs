@@ -2,20 +2,34 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::Cache;
-use super::cuboid::{Cuboid, CuboidState};
-use super::dimension::{Dimension, DimensionState};
-use crate::codec::StateColumn;
-use crate::error::{Error, Result};
-use crate::store::{Catalog, Schema, Segment, SegmentInfo, Version};
+use datafusion::arrow::datatypes::{Field, Schema as Columns};
+
+use super::derived::Derived;
+use super::part::PartState;
+use super::{Cache, Part};
+use crate::codec::{CodeSet, StateColumn};
+use crate::error::Result;
+use crate::expr::Scope;
+use crate::model::CuboidId;
+use crate::store::{Catalog, DimensionCodes, Schema, Version};
 
 pub struct Reader {
-    segment: OnceLock<Segment>,
-    dimensions: Vec<DimensionState>,
-    cuboids: Vec<OnceLock<Box<CuboidState>>>,
+    parts: Vec<OnceLock<Arc<PartState>>>,
     pub(super) states: Vec<StateColumn>,
     pub(super) cache: Arc<Cache>,
-    version: Version,
+    scope: OnceLock<Scope>,
+    derived: OnceLock<Derived>,
+    joins: OnceLock<Vec<JoinOutcome>>,
+    times: OnceLock<DimensionCodes>,
+    pub version: Version,
+}
+
+/// How a join went for all of a cube's rows.
+#[derive(Clone, Copy)]
+pub struct JoinOutcome {
+    pub unmatched: u64,
+    /// A dimension that is NULL for just the rows without a match.
+    pub witness: Option<usize>,
 }
 
 /// The cell's content, loaded now if it has none. Racing threads may each load it.
@@ -28,50 +42,83 @@ pub fn loaded<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result
 }
 
 impl Reader {
-    pub fn new(version: Version, cache: Arc<Cache>) -> Result<Self> {
-        let Catalog { schema, segments, .. } = &version.catalog;
-        let [segment] = &segments[..] else {
-            return Err(Error::invalid("the cube has several segments; use a newer cubekv"));
-        };
-        let dimensions = schema.dimensions.iter().zip(&segment.dimensions);
-        Ok(Self {
-            segment: OnceLock::new(),
-            dimensions: dimensions
-                .map(|(stored, codes)| DimensionState::new(stored, codes, &cache))
-                .collect(),
-            cuboids: schema.cuboids.iter().map(|_| OnceLock::new()).collect(),
-            states: StateColumn::layout(&schema.states),
-            cache,
-            version,
-        })
+    pub fn new(version: Version, cache: Arc<Cache>) -> Self {
+        let (Catalog { schema, segments, .. }, (scope, derived, joins, times)) =
+            (&version.catalog, Default::default());
+        let parts = segments.iter().map(|_| OnceLock::new()).collect();
+        let states = StateColumn::layout(schema.states.iter().map(|state| state.kind));
+        Self { parts, states, cache, scope, derived, joins, times, version }
     }
 
+    /// A reader of another version, which keeps what this one has loaded of the segments that they share.
+    pub fn next(&self, version: Version) -> Self {
+        let mut next = Self::new(version, self.cache.clone());
+        if next.schema().stored() == self.schema().stored() {
+            let ours = self.catalog().segments.iter().map(|segment| segment.id).zip(&self.parts);
+            let ours = std::collections::HashMap::<_, _>::from_iter(ours);
+            let kept = next.catalog().segments.iter().map(|segment| ours.get(&segment.id).copied().cloned());
+            next.parts = kept.map(Option::unwrap_or_default).collect();
+        }
+        next
+    }
+
+    #[inline]
     pub fn catalog(&self) -> &Catalog {
         &self.version.catalog
     }
 
+    #[inline]
     pub fn schema(&self) -> &Schema {
         &self.catalog().schema
     }
 
-    pub(super) fn info(&self) -> &SegmentInfo {
-        &self.catalog().segments[0]
+    /// The segment at this position in the catalog.
+    #[inline]
+    pub fn part(&self, at: usize) -> Part<'_> {
+        let info = &self.catalog().segments[at];
+        let state = self.parts[at].get_or_init(|| Arc::new(PartState::new(self, info)));
+        Part { reader: self, info, state, all_times: false }
     }
 
-    pub(super) fn segment(&self) -> Result<&Segment> {
-        loaded(&self.segment, || {
-            Segment::open(&self.version.segment_path(self.info().id), &self.cache.blocks)
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        (0..self.parts.len()).map(|at| self.part(at))
+    }
+
+    /// The cube's dimensions, as the columns of one table.
+    pub fn scope(&self) -> Result<&Scope> {
+        loaded(&self.scope, || {
+            let fields = self.schema().dimensions.iter().map(|d| Field::new(&d.name, d.kind.arrow(), true));
+            Scope::new("dimension", [(&*self.catalog().name, &Columns::new(Vec::from_iter(fields)))])
         })
     }
 
-    #[inline]
-    pub(super) fn dimension(&self, at: usize) -> Dimension<'_> {
-        Dimension { reader: self, at, state: &self.dimensions[at] }
+    pub(super) fn derived(&self) -> Result<&Derived> {
+        loaded(&self.derived, || Derived::load(self))
     }
 
-    /// The stored cuboid at this position in the schema.
-    #[inline]
-    pub(super) fn cuboid(&self, at: usize) -> Cuboid<'_> {
-        Cuboid { reader: self, state: self.cuboids[at].get_or_init(|| Box::new(CuboidState::new(self, at))) }
+    /// The codes of the segment column in all segments, given that it has no dictionary.
+    pub(super) fn times(&self, dimension: usize) -> &DimensionCodes {
+        self.times.get_or_init(|| {
+            let each = self.catalog().segments.iter().map(|segment| &segment.dimensions[dimension]);
+            let (values, codes) =
+                (each.clone().map(|own| own.values).sum(), each.map(|own| own.codes.clone()));
+            DimensionCodes { values, codes: CodeSet::union(codes), ends: None, dictionary_bytes: 0 }
+        })
+    }
+
+    /// One for each of the definition's `count` joins.
+    pub fn joins(&self, count: usize) -> &[JoinOutcome] {
+        let catalog = self.catalog();
+        let outcome = |join: usize| {
+            let each = catalog.segments.iter().map(|segment| segment.joins[join].witnesses.0);
+            let stored =
+                CuboidId(each.fold(self.schema().cuboids[self.schema().base()].id.0, |all, own| all & own));
+            let derived = || catalog.derived.as_ref()?.witnesses[join];
+            JoinOutcome {
+                unmatched: catalog.unmatched(join),
+                witness: stored.dimensions().next().or_else(derived),
+            }
+        };
+        self.joins.get_or_init(|| (0..count).map(outcome).collect())
     }
 }

@@ -1,38 +1,43 @@
-//! A range read: the cells that a filter allows, rolled up to the dimensions asked for.
+//! A range read: the cells that a filter allows, in every segment, rolled up to the dimensions asked for.
 
-use std::ops::{Add, Range};
+use std::ops::Add;
 
-use datafusion::arrow::array::ArrayRef;
+use rayon::prelude::*;
 use smallvec::SmallVec;
 
+use super::answer::{Answer, Codes};
 use super::gather::Gather;
-use super::route::Narrowing;
-use super::{Filter, Reader};
-use crate::cells::Cells;
-use crate::codec::{Shard, rowkey::Key};
+use super::{Filter, Part, Reader, Sets};
+use crate::cells::{Cells, Partial};
 use crate::error::{Error, Result};
 use crate::measure::{Lane, Measure};
-use crate::model::{CuboidId, for_each_datum};
+use crate::model::CuboidId;
+
+/// The least work, in cells, for which segments are read in parallel.
+const PARALLEL_FROM: u64 = 1 << 15;
+
+type Dimensions = SmallVec<[usize; 8]>;
 
 /// What to read.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub by: &'a [usize],
     pub measures: &'a [Measure],
-    pub filter: &'a Filter,
 }
 
 /// What a read cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ReadStats {
-    /// The stored cuboid that was read.
+    /// The stored cuboid that was read, in the first segment if that differs among them.
     pub cuboid: CuboidId,
-    /// How many of its shards were searched.
+    /// How many segments were searched.
+    pub segments: u32,
+    /// The most shards that were searched in one of them.
     pub shards: u16,
     /// The pages that were fetched.
     pub pages: u64,
-    /// The bytes of their packed columns.
+    /// The bytes of their packed columns, and of the sketches that were fetched.
     pub bytes: u64,
     /// The cells in them whose measures were read.
     pub cells: u64,
@@ -43,135 +48,178 @@ impl Add for ReadStats {
 
     fn add(self, other: Self) -> Self {
         Self {
+            cuboid: self.cuboid,
+            segments: self.segments + other.segments,
+            shards: self.shards.max(other.shards),
             pages: self.pages + other.pages,
             bytes: self.bytes + other.bytes,
             cells: self.cells + other.cells,
-            ..self
         }
     }
 }
 
-/// Cells sorted by the request's dimensions, still as codes and states.
-pub struct Answer<'a> {
-    reader: &'a Reader,
-    by: &'a [usize],
-    states: SmallVec<[usize; 8]>,
-    pub cells: Cells,
-    pub stats: ReadStats,
-    /// Whether any cell met the filter.
-    pub matched: bool,
+/// One segment's share of a read.
+#[derive(Clone, Copy)]
+pub(super) struct Read<'a, 's> {
+    pub part: Part<'a>,
+    pub cuboid: usize,
+    pub sets: &'s Sets,
 }
 
 impl Reader {
     /// Reads the cheapest cuboid, unless one is `chosen`.
-    pub fn scan<'a>(&'a self, request: Request<'a>, chosen: Option<CuboidId>) -> Result<Answer<'a>> {
-        let needed = CuboidId::of(request.by.iter().copied()) | request.filter.dimensions();
-        let Some(chosen) = chosen else {
-            return self.scan_cuboid(self.cheapest(request.by, request.filter).1, request);
-        };
-        match needed.dimensions().find(|&dimension| !chosen.has(dimension)) {
-            Some(lacked) => Err(Error::invalid(format!(
+    pub fn scan<'a>(
+        &'a self,
+        request: Request<'a>,
+        filter: &Filter<'_>,
+        chosen: Option<CuboidId>,
+    ) -> Result<Answer<'a>> {
+        let targets = filter.targets(self)?;
+        let Some(chosen) = chosen else { return self.read(&self.routed(request.by, &targets).1, request) };
+        let filtered = targets.iter().flat_map(|(_, sets)| sets.dimensions());
+        let needed = self.schema().holding(request.by.iter().copied().chain(filtered));
+        if let Some(lacked) = needed.dimensions().find(|&dimension| !chosen.has(dimension)) {
+            return Err(Error::invalid(format!(
                 "cuboid {chosen} lacks `{}`",
                 self.schema().dimensions[lacked].name
-            ))),
-            None => self.scan_cuboid(self.stored(chosen)?, request),
+            )));
         }
+        let cuboid = self.stored(chosen)?;
+        self.read(
+            &Vec::from_iter(targets.iter().map(|(part, sets)| Read { part: *part, cuboid, sets })),
+            request,
+        )
     }
 
-    /// The cost and the position of the cheapest cuboid for a read.
-    pub fn cheapest(&self, by: &[usize], filter: &Filter) -> (f64, usize) {
-        self.route(CuboidId::of(by.iter().copied()) | filter.dimensions(), |dimension| {
-            let (codes, all) = (filter.set(dimension)?, self.dimension(dimension));
-            let share = (codes.size() / all.codes().size()).max(1.0 / (all.values() + 1) as f64);
-            Some(Narrowing { share, ranges: codes.ranges().len() as f64 })
-        })
+    /// Roughly the cells that a read would take.
+    pub fn cost(&self, by: &[usize], filter: &Filter<'_>) -> Result<f64> {
+        Ok(self.routed(by, &filter.targets(self)?).0)
     }
 
-    fn stored(&self, id: CuboidId) -> Result<usize> {
+    pub(super) fn stored(&self, id: CuboidId) -> Result<usize> {
         self.schema()
             .cuboid(id)
             .ok_or_else(|| Error::invalid(format!("cuboid {id} is not stored; `stats` lists those that are")))
     }
 
     /// Without dimensions the answer has one cell, as in SQL, even if none was read.
-    pub(super) fn scan_cuboid<'a>(&'a self, cuboid: usize, request: Request<'a>) -> Result<Answer<'a>> {
-        let Request { by, measures, filter } = request;
-        // The residual conditions run once per group of the dimensions that they read.
-        let more = filter.residual_dimensions().dimensions().filter(|dimension| !by.contains(dimension));
-        let wider: SmallVec<[usize; 8]> = by.iter().copied().chain(more).collect();
-        let gather = Gather::new(self, cuboid, &wider, filter);
-        let read = |zero_sums: bool| -> Result<Answer<'a>> {
-            let states = Measure::states_of(measures, zero_sums);
-            let (cells, stats) = gather.run(&states)?;
-            let mut groups = Answer { reader: self, by: &wider, states, cells, stats, matched: true };
-            for residual in &filter.residuals {
-                let met =
-                    residual.rows_where(true, groups.cells.len, |column| groups.values(column.column))?;
-                groups.cells = groups.cells.take(&met.set_indices_u32().collect::<Vec<_>>());
-            }
-            let Answer { mut cells, states, .. } = groups;
-            if wider.len() > by.len() {
-                cells =
-                    cells.roll_up(0..by.iter().map(|&dimension| self.dimension(dimension).limbs()).sum())?;
-            }
-            Ok(Answer { reader: self, by, states, matched: cells.len > 0, cells, stats })
-        };
+    pub(super) fn read<'a>(
+        &'a self,
+        reads: &[Read<'a, '_>],
+        Request { by, measures }: Request<'a>,
+    ) -> Result<Answer<'a>> {
         // Counts are most of a roll-up's work, and a sum needs its count only if it comes to zero.
-        let mut answer = read(!gather.rolls_up())?;
-        if gather.rolls_up()
-            && measures.iter().any(|measure| measure.has_zero_sum(answer.lane(measure.state)))
-        {
-            answer = read(true)?;
+        let rolls_up = reads.len() > 1 || reads.iter().any(|read| read.rolls_up(by));
+        let mut answer = self.read_states(reads, by, Measure::states_of(measures, !rolls_up))?;
+        if rolls_up && measures.iter().any(|measure| measure.has_zero_sum(answer.lane(measure.state))) {
+            answer = self.read_states(reads, by, Measure::states_of(measures, true))?;
         }
         if by.is_empty() && !answer.matched {
             answer.states = Measure::states_of(measures, true);
-            let lanes = answer.states.iter().map(|&state| Lane::empty(self.states[state].kind, 1));
-            answer.cells = Cells::new(1, Vec::new(), lanes.collect());
+            answer.cells = self.empty_cells(1, 0, &answer.states);
         }
         Ok(answer)
     }
+
+    fn empty_cells(&self, len: usize, columns: usize, states: &[usize]) -> Cells {
+        let lanes = states.iter().map(|&state| Lane::empty(self.states[state].kind, len));
+        Cells::new(len, vec![Vec::new(); columns], lanes.collect())
+    }
+
+    fn read_states<'a>(
+        &'a self,
+        reads: &[Read<'a, '_>],
+        by: &'a [usize],
+        states: Dimensions,
+    ) -> Result<Answer<'a>> {
+        let (cells, codes, stats) = match reads {
+            [] => {
+                let (needed, cuboids) = (self.schema().holding(by.iter().copied()), &self.schema().cuboids);
+                let cuboid =
+                    cuboids.iter().map(|cuboid| cuboid.id).find(|id| id.covers(needed)).unwrap_or(needed);
+                let stats = [ReadStats { cuboid, ..ReadStats::default() }].into();
+                (
+                    self.empty_cells(0, by.len(), &states),
+                    Codes::Ranks(vec![Default::default(); by.len()]),
+                    stats,
+                )
+            }
+            [only] => {
+                only.run(by, &states).map(|(cells, stats)| (cells, Codes::Of(only.part), [stats].into()))?
+            }
+            _ => {
+                let partial = |read: &Read<'_, '_>| {
+                    let (cells, stats) = read.run(by, &states)?;
+                    Ok((read.part.partial(by, cells)?, stats))
+                };
+                let cells: u64 = reads.iter().map(|read| read.part.info.cuboids[read.cuboid].cells).sum();
+                let heavy =
+                    cells >= PARALLEL_FROM || states.iter().any(|&state| self.states[state].kind.is_sketch());
+                let (parts, mut stats): (Vec<_>, Vec<ReadStats>) = match heavy {
+                    true => reads.par_iter().map(partial).collect::<Result<_>>()?,
+                    false => reads.iter().map(partial).collect::<Result<_>>()?,
+                };
+                stats.dedup_by(|next, kept| {
+                    let same = next.cuboid == kept.cuboid;
+                    *kept = if same { *kept + *next } else { *kept };
+                    same
+                });
+                let Partial { dictionaries, cells } = Partial::merge(parts)?;
+                (cells.sorted()?, Codes::Ranks(dictionaries), stats.into())
+            }
+        };
+        Ok(Answer { schema: self.schema(), codes, by, states, matched: cells.len > 0, cells, reads: stats })
+    }
 }
 
-impl Answer<'_> {
-    fn limbs(&self, dimension: usize) -> Range<usize> {
-        let limbs = |&dimension: &usize| self.reader.dimension(dimension).limbs();
-        let start = self.by.iter().take_while(|&&earlier| earlier != dimension).map(limbs).sum();
-        start..start + limbs(&dimension)
-    }
-
-    /// The values of one of the request's dimensions.
-    pub fn values(&self, dimension: usize) -> Result<ArrayRef> {
-        let limbs: SmallVec<[&[u32]; 2]> =
-            self.cells.keys[self.limbs(dimension)].iter().map(|limb| &limb[..]).collect();
-        self.reader.dimension(dimension).decode(&limbs, self.cells.len)
-    }
-
-    /// The lane of one of the request's states.
-    #[inline]
-    pub fn lane(&self, state: usize) -> &Lane {
-        &self.cells.lanes
-            [self.states.iter().position(|&read| read == state).expect("the state was asked for")]
-    }
-
-    pub fn measure(&self, measure: &Measure) -> Result<ArrayRef> {
-        measure.finish_all(self.cells.len, |state| self.lane(state))
-    }
-
-    /// Each cell's rowkey in the stored cuboid of the request's dimensions.
-    pub fn rowkeys(&self) -> Result<Vec<Key>> {
-        let (schema, id) = (self.reader.schema(), CuboidId::of(self.by.iter().copied()));
-        let cuboid = self.reader.cuboid(self.reader.stored(id)?);
-        let mut shards = vec![Shard(0); self.cells.len];
-        if let Some(dimension) = schema.shard_by.filter(|&dimension| id.has(dimension)) {
-            for_each_datum(&self.values(dimension)?, |row, datum| {
-                shards[row] = cuboid.shard_of(Some(datum))
-            })?;
+impl Read<'_, '_> {
+    /// The stored dimensions to gather by, and the derived ones to add to them. The conditions that
+    /// are no sets of stored codes run once for each such group.
+    fn groups(&self, by: &[usize]) -> (Dimensions, Dimensions) {
+        let (schema, mut stored, mut derived) = (self.part.schema(), Dimensions::new(), Dimensions::new());
+        let add = |list: &mut Dimensions, at: usize| list.extend((!list.contains(&at)).then_some(at));
+        let filtered = self.sets.sets.iter().map(|&(at, _)| at).filter(|&at| at >= schema.stored().len());
+        for at in by.iter().copied().chain(self.sets.residual_dimensions()).chain(filtered) {
+            let hosts = &schema.dimensions[at].hosts;
+            add(if hosts.is_empty() { &mut stored } else { &mut derived }, at);
+            hosts.iter().for_each(|&host| add(&mut stored, host));
         }
-        let limbs: Vec<usize> =
-            cuboid.state.columns.iter().flat_map(|&(dimension, _)| self.limbs(dimension)).collect();
-        let key = |(row, shard)| {
-            cuboid.state.layout.key(shard, limbs.iter().map(|&limb| self.cells.keys[limb][row]))
-        };
-        Ok(shards.into_iter().enumerate().map(key).collect())
+        (stored, derived)
+    }
+
+    fn rolls_up(&self, by: &[usize]) -> bool {
+        Gather::rolls_up(self.part.cuboid(self.cuboid), by, self.sets)
+    }
+
+    /// The cells, sorted, in the segment's own codes.
+    fn run(&self, by: &[usize], states: &[usize]) -> Result<(Cells, ReadStats)> {
+        let (part, (mut groups, derived)) = (self.part, self.groups(by));
+        let (mut cells, stats) = Gather::new(part, self.cuboid, &groups, self.sets).run(states)?;
+        for at in derived {
+            let hosts =
+                part.schema().dimensions[at].hosts.iter().map(|&host| part.values(&groups, &cells, host));
+            let (hosts, nth) = (hosts.collect::<Result<Vec<_>>>()?, at - part.schema().stored().len());
+            let codes = part.reader.derived()?.codes(nth, &hosts, cells.len)?;
+            let taken = |set: &crate::codec::CodeSet| {
+                Vec::from_iter(
+                    (0..).zip(&codes).filter(|(_, code)| set.contains(&[**code])).map(|(row, _)| row),
+                )
+            };
+            let taken = self.sets.set(at).map(taken);
+            cells.keys.push(codes.into());
+            groups.push(at);
+            if let Some(rows) = taken {
+                cells = cells.take(&rows);
+            }
+        }
+        for residual in &self.sets.residuals {
+            let met =
+                residual.rows_where(true, cells.len, |column| part.values(&groups, &cells, column.column))?;
+            cells = cells.take(&met.set_indices_u32().collect::<Vec<_>>());
+        }
+        if groups[..] != *by {
+            cells = cells.roll_up(by.iter().flat_map(|&at| part.limbs(&groups, at)))?;
+        }
+        Ok((cells, stats))
     }
 }

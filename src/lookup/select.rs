@@ -4,8 +4,9 @@ use std::ops::{Bound, RangeBounds};
 
 use super::dimension::Dimension;
 use crate::codec::{Code, CodeSet};
-use crate::error::Result;
+use crate::error::{Place, Result};
 use crate::model::Value;
+use crate::store::StoredDimension;
 
 /// Which values of a dimension to take.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +36,20 @@ impl<'a> Select<'a> {
     /// The values in a range, such as `1..=5` or `"m"..`.
     pub fn range<T: Clone + Into<Value<'a>>>(range: impl RangeBounds<T>) -> Self {
         Self::Range(range.start_bound().cloned().map(Into::into), range.end_bound().cloned().map(Into::into))
+    }
+
+    /// Fails if one of its values is not of the dimension's type.
+    pub(super) fn check(&self, dimension: &StoredDimension) -> Result<()> {
+        let check = |value: &Value<'_>| dimension.kind.floor(value).map(drop).within(|| &dimension.name);
+        match self {
+            Self::All => Ok(()),
+            Self::Is(value) => check(value),
+            Self::AnyOf(values) => values.iter().try_for_each(check),
+            Self::Range(low, high) => [low, high].into_iter().try_for_each(|bound| match bound {
+                Bound::Included(value) | Bound::Excluded(value) => check(value),
+                Bound::Unbounded => Ok(()),
+            }),
+        }
     }
 
     /// The chosen codes, among those that the dimension has.

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::Filter;
+use super::Sets;
 use super::cuboid::Cuboid;
 use crate::codec::CodeSet;
 
@@ -16,9 +16,9 @@ pub struct Walk<'a>(SmallVec<[(Range<usize>, &'a CodeSet); 8]>);
 
 impl<'a> Walk<'a> {
     /// `None` if no key is allowed.
-    pub fn new(cuboid: Cuboid<'a>, filter: &'a Filter) -> Option<Self> {
+    pub fn new(cuboid: Cuboid<'a>, sets: &'a Sets) -> Option<Self> {
         let columns = cuboid.state.columns.iter().map(|(dimension, limbs)| {
-            let codes = filter.set(*dimension).unwrap_or_else(|| cuboid.reader.dimension(*dimension).codes());
+            let codes = sets.set(*dimension).unwrap_or_else(|| cuboid.part.stored(*dimension).codes());
             (!codes.is_empty()).then(|| (limbs.clone(), codes))
         });
         columns.collect::<Option<_>>().map(Self)

@@ -1,47 +1,21 @@
-//! Which states each aggregate function keeps, and the value that it makes of them.
+//! A measure: the states that it reads, and the value that it makes of them.
 
-use datafusion::arrow::array::ArrayRef;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, StringArray};
 use serde::{Deserialize, Serialize};
-
 use smallvec::SmallVec;
 
-use super::{EMPTY, Lane, Moments, Sums};
-use crate::error::{Error, Place, Result};
-use crate::model::{ColumnType, Datum, name, order_of, to_array};
-
-// The catalog stores both enums by position: add new variants at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Function {
-    CountRows,
-    Count,
-    Sum,
-    Avg,
-    Min,
-    Max,
-    Variance,
-    Stddev,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum StateKind {
-    Rows,
-    /// The rows whose argument is NULL. It is mostly zero, and so packs better than their complement.
-    Nulls,
-    Sum,
-    FloatSum,
-    Min,
-    Max,
-    MinText,
-    MaxText,
-    Moments,
-}
+use super::{EMPTY, Function, Lane, Moments, Sketch, StateKind, Sums, leaders};
+use crate::error::{Place, Result};
+use crate::model::{ColumnType, Datum, Value, order_of, to_array};
 
 /// Something kept for every cell. Measures with the same argument share their states.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
     pub kind: StateKind,
-    /// The SQL expression that it aggregates; empty for the row count.
-    pub argument: String,
+    /// The SQL expressions that it aggregates, each with its type unless it is always NULL.
+    pub arguments: Vec<(String, Option<ColumnType>)>,
 }
 
 impl State {
@@ -49,7 +23,7 @@ impl State {
     pub const ROWS: usize = 0;
 
     pub fn rows() -> Self {
-        Self { kind: StateKind::Rows, argument: String::new() }
+        Self { kind: StateKind::Rows, arguments: Vec::new() }
     }
 }
 
@@ -60,6 +34,7 @@ pub enum StateValue<'a> {
     Float(f64),
     Text(Option<&'a str>),
     Moments(Moments),
+    Sketch(StateKind, &'a Sketch),
 }
 
 impl StateValue<'_> {
@@ -72,11 +47,11 @@ impl StateValue<'_> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measure {
     pub name: String,
     pub function: Function,
-    pub argument_type: ColumnType,
+    pub argument_types: Vec<ColumnType>,
     pub result: ColumnType,
     /// The position of its own state.
     pub state: usize,
@@ -84,56 +59,25 @@ pub struct Measure {
     pub nulls: Option<usize>,
 }
 
-impl Function {
-    const NAMES: [(&str, Self); 10] = [
-        ("sum", Self::Sum),
-        ("count", Self::Count),
-        ("min", Self::Min),
-        ("max", Self::Max),
-        ("avg", Self::Avg),
-        ("stddev", Self::Stddev),
-        ("variance", Self::Variance),
-        ("stddev_samp", Self::Stddev),
-        ("var_samp", Self::Variance),
-        ("var", Self::Variance),
-    ];
-
-    pub fn named(function: &str) -> Result<Self> {
-        Ok(Self::NAMES[name::position("aggregate", function, Self::NAMES.map(|(name, _)| name))?].1)
-    }
-
-    /// The state that this function keeps for an argument of type `kind`, and its result's type.
-    pub fn plan(self, kind: &ColumnType) -> Result<(StateKind, ColumnType)> {
-        let text = *kind == ColumnType::Text;
-        Ok(match (self, kind.exact_scale()) {
-            (Self::CountRows, _) => (StateKind::Rows, ColumnType::Integer),
-            (Self::Count, _) => (StateKind::Nulls, ColumnType::Integer),
-            (Self::Min, _) => (if text { StateKind::MinText } else { StateKind::Min }, kind.clone()),
-            (Self::Max, _) => (if text { StateKind::MaxText } else { StateKind::Max }, kind.clone()),
-            (_, None) if !kind.is_float() => {
-                return Err(Error::invalid(format!("it needs a number, and its argument is a {kind}")));
-            }
-            (Self::Variance | Self::Stddev, _) => (StateKind::Moments, ColumnType::Double),
-            (Self::Sum | Self::Avg, None) => (StateKind::FloatSum, ColumnType::Double),
-            (Self::Avg, Some(_)) => (StateKind::Sum, ColumnType::Double),
-            (Self::Sum, Some(_)) if *kind == ColumnType::Integer => (StateKind::Sum, ColumnType::Integer),
-            (Self::Sum, Some(scale)) => {
-                (StateKind::Sum, ColumnType::Decimal { precision: ColumnType::MAX_DIGITS, scale })
-            }
-        })
-    }
-
-    pub fn needs_nulls(self) -> bool {
-        matches!(self, Self::Count | Self::Sum | Self::Avg)
-    }
-}
-
 impl Measure {
     /// The row count.
     pub fn rows(name: String) -> Self {
-        let (argument_type, result) = (ColumnType::Integer, ColumnType::Integer);
-        Self { name, function: Function::CountRows, argument_type, result, state: State::ROWS, nulls: None }
+        let (argument_types, result) = (Vec::new(), ColumnType::Integer);
+        Self { name, function: Function::CountRows, argument_types, result, state: State::ROWS, nulls: None }
     }
+    /// An aggregate as SQL gives it, whose count of values is the first state and its own the next.
+    pub fn alone(
+        name: &str,
+        function: Function,
+        argument_types: Vec<ColumnType>,
+    ) -> Result<(Self, StateKind)> {
+        let (kind, mut result) = function.plan(&argument_types).within(|| name)?;
+        if let (Function::Sum, Some(scale)) = (function, argument_types[0].exact_scale()) {
+            result = ColumnType::Decimal { precision: ColumnType::MAX_DIGITS, scale };
+        }
+        Ok((Self { name: name.to_owned(), function, argument_types, result, state: 1, nulls: None }, kind))
+    }
+
     /// The states that finishing these measures may ask for, each once. Unless `zero_sums`, those
     /// that only tell a sum of zero from a sum of nothing are left out.
     pub fn states_of(measures: &[Self], zero_sums: bool) -> SmallVec<[usize; 8]> {
@@ -158,7 +102,7 @@ impl Measure {
 
     /// The measure's value, given a way to read each of a cell's states. `None` is NULL.
     #[inline(always)]
-    pub fn finish<'a>(&self, state: impl Fn(usize) -> StateValue<'a>) -> Option<Datum<'a>> {
+    fn finish<'a>(&self, state: impl Fn(usize) -> StateValue<'a>) -> Option<Datum<'a>> {
         let count = || state(State::ROWS).number() - self.nulls.map_or(0, |nulls| state(nulls).number());
         let mean =
             |sum: f64| Some(count()).filter(|&count| count > 0).map(|count| order_of(sum / count as f64));
@@ -166,7 +110,7 @@ impl Measure {
             (Function::CountRows | Function::Count, _) => Some(count()),
             (Function::Avg, StateValue::Float(sum)) => mean(sum),
             (Function::Avg, StateValue::Number(sum)) => {
-                mean(sum as f64 / 10_f64.powi(self.argument_type.exact_scale().unwrap_or(0).into()))
+                mean(sum as f64 / 10_f64.powi(self.argument_types[0].exact_scale().unwrap_or(0).into()))
             }
             // A sum other than zero has values behind it, which saves reading their count.
             (Function::Sum, StateValue::Number(sum)) => (sum != 0 || count() > 0).then_some(sum),
@@ -179,13 +123,41 @@ impl Measure {
                 moments.variance().map(|v| order_of(v.sqrt()))
             }
             (_, StateValue::Moments(moments)) => moments.variance().map(order_of),
+            (Function::ApproxPercentile(fraction), StateValue::Sketch(_, sketch)) => {
+                sketch.percentile(fraction)
+            }
+            (_, StateValue::Sketch(kind, sketch)) => Some(sketch.count(kind).into()),
         };
         number.map(Datum::Number)
+    }
+
+    /// The text of a `top_n`, which unlike other results is in none of the states.
+    fn leaders(&self, count: u16, state: StateValue<'_>) -> Option<String> {
+        let StateValue::Sketch(kind, sketch) = state else { return None };
+        let (Sketch::Leaders(all), [items, weights]) = (&*sketch.settled(kind), &self.argument_types[..])
+        else {
+            return None;
+        };
+        Some(leaders::describe(all, count, items, weights.exact_scale()))
+    }
+
+    /// The measure's value in one cell, given a way to read each of its states.
+    #[inline(always)]
+    pub fn value<'a>(&self, state: impl Fn(usize) -> StateValue<'a>) -> Value<'static> {
+        match self.function {
+            Function::TopN(count) => self.leaders(count, state(self.state)).into(),
+            _ => self.finish(state).map_or(Value::Null, |datum| self.result.value(datum).into_owned()),
+        }
     }
 
     /// The measure's value for each of `len` cells, given the lane of each state.
     pub fn finish_all<'a>(&self, len: usize, lane: impl Fn(usize) -> &'a Lane) -> Result<ArrayRef> {
         let own = lane(self.state);
+        if let Function::TopN(count) = self.function {
+            return Ok(Arc::new(StringArray::from_iter(
+                (0..len).map(|cell| self.leaders(count, own.get(cell))),
+            )));
+        }
         let values = (0..len).map(|cell| {
             self.finish(
                 #[inline(always)]

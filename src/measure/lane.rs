@@ -1,13 +1,15 @@
 //! One state for each of many cells.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Decimal64Type, Int64Type};
 
-use super::{Moments, StateKind, StateValue, Sums, Targets};
-use crate::error::Result;
-use crate::model::{ColumnType, Datum, float_of, for_each_datum};
+use super::leaders::Leader;
+use super::{Moments, Sketch, StateKind, StateValue, Sums, Targets, histogram};
+use crate::error::{Error, Result};
+use crate::model::{ColumnType, Datum, OwnedDatum, float_of, for_each_datum};
 
 /// The extreme of no values. No datum is this small.
 pub const EMPTY: i128 = i128::MIN;
@@ -23,6 +25,7 @@ pub enum Lane {
         values: Vec<Option<Arc<str>>>,
     },
     Moments(Vec<Moments>),
+    Sketches(StateKind, Vec<Sketch>),
 }
 
 /// Runs `$body` on the lane's vector, whatever its element type.
@@ -34,6 +37,7 @@ macro_rules! with_values {
             Lane::FloatSums($values) => $body,
             Lane::Texts { values: $values, .. } => $body,
             Lane::Moments($values) => $body,
+            Lane::Sketches(_, $values) => $body,
         }
     };
 }
@@ -49,6 +53,9 @@ impl Lane {
                 Self::Texts { least: kind == StateKind::MinText, values: vec![None; len] }
             }
             StateKind::Moments => Self::Moments(vec![Moments::default(); len]),
+            StateKind::Ids | StateKind::Registers(_) | StateKind::Histogram | StateKind::Leaders(_) => {
+                Self::Sketches(kind, vec![Sketch::Empty; len])
+            }
         }
     }
 
@@ -61,6 +68,7 @@ impl Lane {
             Self::Texts { least: true, .. } => StateKind::MinText,
             Self::Texts { least: false, .. } => StateKind::MaxText,
             Self::Moments(_) => StateKind::Moments,
+            Self::Sketches(kind, _) => *kind,
         };
         Self::empty(kind, len)
     }
@@ -70,8 +78,9 @@ impl Lane {
         Self::Sums(Sums::Narrow { values: vec![1; len], bound: len as u64 })
     }
 
-    /// Each row of `argument` as a state of its own.
-    pub fn of_rows(kind: StateKind, argument: &dyn Array) -> Result<Self> {
+    /// Each row of `arguments` as a state of its own. For a set of ids, the argument is the ids.
+    pub fn of_rows(kind: StateKind, arguments: &[ArrayRef]) -> Result<Self> {
+        let argument = &*arguments[arguments.len() - 1];
         let len = argument.len();
         match kind {
             StateKind::Rows => return Ok(Self::ones(len)),
@@ -84,6 +93,9 @@ impl Lane {
             }
             _ if argument.data_type().is_null() => return Ok(Self::empty(kind, len)),
             StateKind::Sum => return Ok(Self::Sums(sums_of_rows(argument)?)),
+            StateKind::Leaders(_) => {
+                return Ok(Self::Sketches(kind, leaders_of_rows(&arguments[0], argument)?));
+            }
             _ => {}
         }
         let scale = ColumnType::of(argument.data_type())?.exact_scale();
@@ -98,13 +110,46 @@ impl Lane {
                 values[row] = if kind == StateKind::Min { -number } else { number };
             }
             (Self::Texts { values, .. }, Datum::Text(text)) => values[row] = Some(text.into()),
+            (Self::Sketches(_, values), _) => {
+                values[row] = Sketch::One(match (kind, datum) {
+                    (StateKind::Ids, Datum::Number(id)) => id as u64,
+                    (StateKind::Histogram, Datum::Number(number)) => histogram::bucket(float(number)) as u64,
+                    _ => datum.stable_hash(),
+                });
+            }
             _ => unreachable!("a state's kind is chosen by its argument's type"),
         })?;
         Ok(lane)
     }
 
     pub fn heap_bytes(&self) -> usize {
-        with_values!(self, values => size_of_val(&values[..]))
+        let apart: usize = match self {
+            Self::Texts { values, .. } => values.iter().flatten().map(|text| text.len() + 16).sum(),
+            Self::Sketches(_, values) => values.iter().map(Sketch::heap_bytes).sum(),
+            _ => 0,
+        };
+        apart + with_values!(self, values => size_of_val(&values[..]))
+    }
+
+    /// Gives its sketches their smallest form.
+    pub fn settle(&mut self) {
+        if let Self::Sketches(kind, values) = self {
+            values.iter_mut().for_each(|sketch| sketch.settle(*kind));
+        }
+    }
+
+    /// Brings exact sums and extremes to a type whose datums are `factor` times as large.
+    pub fn widen(&mut self, len: usize, factor: i128) -> Result<()> {
+        let widened = |value: i128| if value == EMPTY { Some(EMPTY) } else { value.checked_mul(factor) };
+        let all = |values: &mut dyn Iterator<Item = i128>| {
+            values.map(widened).collect::<Option<_>>().ok_or_else(super::sums::overflow)
+        };
+        match self {
+            Self::Sums(sums) => *sums = Sums::of_wide(all(&mut (0..len).map(|at| sums.get(at)))?),
+            Self::Greatest(values) => *values = all(&mut values.iter().copied())?,
+            _ => {}
+        }
+        Ok(())
     }
 
     #[inline]
@@ -115,6 +160,7 @@ impl Lane {
             Self::Greatest(values) => StateValue::Number(values[at]),
             Self::Texts { values, .. } => StateValue::Text(values[at].as_deref()),
             Self::Moments(values) => StateValue::Moments(values[at]),
+            Self::Sketches(kind, values) => StateValue::Sketch(*kind, &values[at]),
         }
     }
 
@@ -128,8 +174,17 @@ impl Lane {
 
     /// The states at `rows`, none of which comes twice.
     pub fn take(&self, rows: &[u32]) -> Self {
-        fn take<T: Clone>(values: &[T], rows: &[u32]) -> Vec<T> {
-            rows.iter().map(|&row| values[row as usize].clone()).collect()
+        self.pick(rows.iter().map(|&row| row as usize))
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        self.pick(rows)
+    }
+
+    #[inline]
+    fn pick(&self, rows: impl ExactSizeIterator<Item = usize>) -> Self {
+        fn take<T: Clone>(values: &[T], rows: impl Iterator<Item = usize>) -> Vec<T> {
+            rows.map(|row| values[row].clone()).collect()
         }
         match self {
             Self::Sums(Sums::Narrow { bound: 0, .. }) => Self::Sums(Sums::zeros(rows.len())),
@@ -141,6 +196,7 @@ impl Lane {
             Self::Greatest(values) => Self::Greatest(take(values, rows)),
             &Self::Texts { least, ref values } => Self::Texts { least, values: take(values, rows) },
             Self::Moments(values) => Self::Moments(take(values, rows)),
+            Self::Sketches(kind, values) => Self::Sketches(*kind, take(values, rows)),
         }
     }
 
@@ -158,17 +214,21 @@ impl Lane {
             Self::Moments(all) => {
                 all.iter_mut().zip(times).for_each(|(moments, &times)| moments.count *= times as u64)
             }
+            Self::Sketches(kind, all) => {
+                all.iter_mut().zip(times).for_each(|(sketch, &times)| sketch.repeat(*kind, times as u64))
+            }
             Self::Greatest(_) | Self::Texts { .. } => {}
         }
         Ok(self)
     }
 
-    pub fn append(&mut self, other: &Self) {
+    pub fn append(&mut self, other: Self) {
         match (self, other) {
-            (Self::Sums(sums), Self::Sums(more)) => sums.append(more),
+            (Self::Sums(sums), Self::Sums(more)) => sums.append(&more),
             (Self::FloatSums(values), Self::FloatSums(more)) => values.extend(more),
             (Self::Greatest(values), Self::Greatest(more)) => values.extend(more),
-            (Self::Texts { values, .. }, Self::Texts { values: more, .. }) => values.extend_from_slice(more),
+            (Self::Texts { values, .. }, Self::Texts { values: more, .. }) => values.extend(more),
+            (Self::Sketches(_, values), Self::Sketches(_, more)) => values.extend(more),
             (Self::Moments(values), Self::Moments(more)) => values.extend(more),
             _ => unreachable!("lanes of one state have one kind"),
         }
@@ -192,10 +252,31 @@ impl Lane {
                 });
             }
             (Self::Moments(totals), Self::Moments(values)) => targets.merge(totals, values, Moments::merge),
+            (Self::Sketches(kind, totals), Self::Sketches(_, values)) => {
+                targets.merge(totals, values, |total, value| total.merge(*kind, value));
+            }
             _ => unreachable!("lanes of one state have one kind"),
         }
         Ok(())
     }
+}
+
+/// A row without a weight counts for nothing.
+fn leaders_of_rows(items: &dyn Array, weights: &dyn Array) -> Result<Vec<Sketch>> {
+    let (kind, mut refused) = (ColumnType::of(weights.data_type())?, None);
+    let (mut named, mut sketches) = (vec![None; items.len()], vec![Sketch::Empty; items.len()]);
+    for_each_datum(items, |row, item| named[row] = Some(OwnedDatum::of(item)))?;
+    for_each_datum(weights, |row, datum| {
+        let number = datum.number().unwrap_or(0);
+        let weight = if kind.is_float() { float_of(number) } else { number as f64 };
+        if !(0.0..f64::INFINITY).contains(&weight) {
+            refused = Some(kind.value(datum).to_string());
+        }
+        sketches[row] = Sketch::Leaders(vec![Leader { item: named[row].take(), weight, credit: weight }]);
+    })?;
+    refused.map_or(Ok(sketches), |weight| {
+        Err(Error::data(format!("top_n needs finite weights of zero or more, and one is {weight}")))
+    })
 }
 
 fn sums_of_rows(argument: &dyn Array) -> Result<Sums> {

@@ -4,13 +4,19 @@
 //! reads share that one operation. Grouping is left to `cells`, and bytes to `codec`.
 
 mod aggregate;
+mod function;
+pub mod histogram;
 mod lane;
+mod leaders;
 mod moments;
+mod sketch;
 mod sums;
 mod targets;
 
-pub use aggregate::{Function, Measure, State, StateKind, StateValue};
+pub use aggregate::{Measure, State, StateValue};
+pub use function::{Function, StateKind};
 pub use lane::{EMPTY, Lane};
 pub use moments::Moments;
+pub use sketch::Sketch;
 pub use sums::Sums;
 pub use targets::Targets;

@@ -49,11 +49,13 @@ impl Sums {
         }
     }
 
-    /// Whether every sum of some of the values fits 64 bits.
-    pub fn is_narrow(&self) -> bool {
+    /// The total of the values' magnitudes, which no sum of some of them can pass. It saturates.
+    pub fn magnitude(&self) -> u64 {
         match self {
-            Self::Narrow { .. } => true,
-            Self::Wide(values) => matches!(Self::of_wide(values.clone()), Self::Narrow { .. }),
+            Self::Narrow { values, .. } => values.iter().map(|value| value.unsigned_abs()).sum(),
+            Self::Wide(values) => values.iter().fold(0, |total: u64, value| {
+                total.saturating_add(value.unsigned_abs().try_into().unwrap_or(u64::MAX))
+            }),
         }
     }
 

@@ -109,6 +109,11 @@ impl ColumnType {
         })
     }
 
+    /// As `of`, for an aggregate's argument. One that is always NULL counts as a number.
+    pub(crate) fn of_argument(arrow: &DataType) -> Result<Self> {
+        if arrow.is_null() { Ok(Self::Integer) } else { Self::of(arrow) }
+    }
+
     /// The Arrow type of this column in results.
     pub fn arrow(&self) -> DataType {
         match self {
@@ -133,6 +138,31 @@ impl ColumnType {
             Self::Decimal { scale, .. } => Some(*scale),
             _ => None,
         }
+    }
+
+    /// What its datums are multiplied by to become those of the same values in a wider type.
+    pub(crate) fn widening(&self, wider: &Self) -> Option<i128> {
+        match (self, wider) {
+            _ if self == wider => Some(1),
+            (Self::Float, Self::Double) => Some(1),
+            (Self::Date, Self::Timestamp { unit, zone: None }) => {
+                Some(Precision::NANOS_PER_DAY / unit.nanos())
+            }
+            (Self::Timestamp { unit, zone }, Self::Timestamp { unit: finer, zone: same }) => {
+                (unit <= finer && zone == same).then(|| unit.nanos() / finer.nanos())
+            }
+            _ => 10_i128.checked_pow((wider.exact_scale()? - self.exact_scale()?).try_into().ok()?),
+        }
+    }
+
+    /// The second since 1970 in which a date's or a timestamp's datum lies.
+    #[inline]
+    pub(crate) fn second(&self, ticks: i128) -> i64 {
+        let seconds = match self {
+            Self::Timestamp { unit, .. } => ticks.div_euclid(Precision::Second.nanos() / unit.nanos()),
+            _ => ticks.saturating_mul(86_400),
+        };
+        seconds.clamp((i64::MIN + 1).into(), i64::MAX.into()) as i64
     }
 
     pub(crate) fn is_float(&self) -> bool {

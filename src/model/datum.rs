@@ -16,6 +16,9 @@ use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Float64Type, Int32Type, Int64Type, SchemaRef, TimeUnit,
 };
 
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::ColumnType;
 use crate::error::{Error, Result};
 
@@ -25,7 +28,47 @@ pub enum Datum<'a> {
     Text(&'a str),
 }
 
-impl Datum<'_> {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum OwnedDatum {
+    Number(i128),
+    Text(Arc<str>),
+}
+
+impl OwnedDatum {
+    pub fn of(datum: Datum<'_>) -> Self {
+        match datum {
+            Datum::Number(number) => Self::Number(number),
+            Datum::Text(text) => Self::Text(text.into()),
+        }
+    }
+
+    pub fn get(&self) -> Datum<'_> {
+        match self {
+            Self::Number(number) => Datum::Number(*number),
+            Self::Text(text) => Datum::Text(text),
+        }
+    }
+}
+
+impl<'a> Datum<'a> {
+    /// A hash that is the same in every process, and so can be stored.
+    #[inline]
+    pub fn stable_hash(self) -> u64 {
+        match self {
+            Self::Number(number) => xxh3_64(&number.to_be_bytes()),
+            Self::Text(text) => xxh3_64(text.as_bytes()),
+        }
+    }
+
+    #[inline]
+    pub fn number(self) -> Option<i128> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+
+    #[inline]
+    pub fn text(self) -> Option<&'a str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
     /// Two ids as one value, so that a key of several columns can be numbered a column at a time.
     #[inline]
     pub fn pair(so_far: u32, next: u32) -> Self {
@@ -46,7 +89,7 @@ pub fn float_of(order: i128) -> f64 {
 }
 
 /// A list of non-NULL values of one column.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Values {
     /// The numbers, or where each text ends.
     numbers: Vec<i128>,
@@ -146,6 +189,13 @@ pub fn for_each_datum(array: &dyn Array, mut each: impl FnMut(usize, Datum<'_>))
     Ok(())
 }
 
+/// The values of an array, without its NULLs.
+pub fn values_of(array: &dyn Array) -> Result<Values> {
+    let mut values = Values::default();
+    for_each_datum(array, |_, datum| values.push(datum))?;
+    Ok(values)
+}
+
 /// The array in one of the few layouts that `for_each_datum` reads, unless it has one already.
 fn plain_form(array: &dyn Array) -> Result<Option<ArrayRef>> {
     use DataType as A;
@@ -168,8 +218,7 @@ fn plain_form(array: &dyn Array) -> Result<Option<ArrayRef>> {
 #[inline]
 pub fn to_array<'a>(kind: &ColumnType, data: impl Iterator<Item = Option<Datum<'a>>>) -> Result<ArrayRef> {
     if *kind != ColumnType::Text {
-        let number = |datum| if let Some(Datum::Number(number)) = datum { Some(number) } else { None };
-        return numbers_as(kind, data.map(number).collect());
+        return numbers_as(kind, data.map(|datum| datum?.number()).collect());
     }
     let mut texts = StringBuilder::with_capacity(data.size_hint().0, 0);
     for datum in data {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Encoding;
 use super::toml_form::{self, pairs};
+use super::{Age, Encoding, Grain};
 use crate::error::{Error, Result};
 
 /// A cube definition. docs/definition.md describes every key.
@@ -42,6 +42,8 @@ pub struct Definition {
     /// Page size and compression.
     #[serde(default)]
     pub storage: Storage,
+    /// How the cube is cut by time.
+    pub segments: Option<Segments>,
     /// The folder that relative paths start from.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -56,6 +58,10 @@ impl Definition {
     /// The names that qualify columns: the fact table's, then each join's.
     pub(crate) fn roles(&self) -> Vec<&str> {
         [self.fact.as_str()].into_iter().chain(self.joins.iter().map(Join::role)).collect()
+    }
+
+    pub(crate) fn table(&self, name: &str) -> Option<&Table> {
+        self.tables.iter().find(|(own, _)| super::name::same(own, name)).map(|(_, table)| table)
     }
 
     /// The definition as TOML.
@@ -73,6 +79,9 @@ pub struct Dimension {
     pub name: String,
     /// The SQL expression that computes it.
     pub expr: Option<String>,
+    /// Whether it is left out of the cuboids, and found through its join's foreign key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub derived: bool,
 }
 
 impl From<&str> for Dimension {
@@ -109,6 +118,16 @@ pub struct Table {
     pub date_format: Option<String>,
     /// Whether a file's last row that is labelled as a total is one, and is left out.
     pub total_row: Option<bool>,
+    /// Whether its files are deleted in time, leaving the cube as the only record of their rows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expires: bool,
+}
+
+impl Table {
+    /// Whether the two would read one file in the same way.
+    pub(crate) fn reads_like(&self, other: &Self) -> bool {
+        Self { path: other.path.clone(), expires: other.expires, ..self.clone() } == *other
+    }
 }
 
 impl From<&str> for Table {
@@ -210,6 +229,23 @@ pub struct Rowkey {
     pub shard_by: Option<String>,
     /// How many shards a large cuboid takes.
     pub shards: Option<u16>,
+}
+
+/// How a cube is cut by time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Segments {
+    /// A dimension of dates or timestamps.
+    pub column: String,
+    /// The period that a new segment covers.
+    pub every: Grain,
+    /// The longer period into which old segments are merged.
+    pub merge_into: Option<Grain>,
+    /// How long after such a period has ended its segments are merged.
+    pub merge_after: Option<Age>,
+    /// How far back from the newest rows segments are kept.
+    pub retention: Option<Age>,
 }
 
 /// How cells are stored.

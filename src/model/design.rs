@@ -6,7 +6,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::lattice::{self, Rules};
-use super::{Compression, CuboidId, Definition, Dimension, Encoding, Group, name};
+use serde::{Deserialize, Serialize};
+
+use super::{Compression, CuboidId, Definition, Dimension, Encoding, Grain, Group, Segments, name};
 use crate::error::{Error, Place, Result};
 
 const DEFAULT_CELLS_PER_PAGE: u32 = 1024;
@@ -18,7 +20,11 @@ const COMPRESSED_BELOW: u32 = 64;
 
 #[derive(Clone, Debug)]
 pub struct Design {
-    pub dimensions: Vec<String>,
+    /// The stored dimensions, and then the derived ones, each with its position in the definition.
+    pub dimensions: Vec<(String, usize)>,
+    /// How many of them are stored.
+    pub stored: usize,
+    pub segmenting: Option<Segmenting>,
     /// In order of id, so the base cuboid is last.
     pub cuboids: Vec<CuboidId>,
     /// Per dimension; `None` takes the default for its type.
@@ -33,10 +39,21 @@ pub struct Design {
     ordered_groups: Vec<(BTreeSet<CuboidId>, Vec<usize>)>,
 }
 
+/// Which period a row belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Segmenting {
+    pub dimension: usize,
+    pub every: Grain,
+}
+
 impl Design {
     pub fn of(definition: &Definition) -> Result<Self> {
-        let names = Names(definition.dimensions.iter().map(dimension_name).collect());
-        check_names(definition, &names.0)?;
+        let mut dimensions: Vec<_> = definition.dimensions.iter().map(dimension_name).zip(0..).collect();
+        dimensions.sort_by_key(|&(_, at): &(_, usize)| definition.dimensions[at].derived);
+        let stored = definition.dimensions.iter().filter(|dimension| !dimension.derived).count();
+        let all = Vec::from_iter(dimensions.iter().map(|(name, _)| name.clone()));
+        let names = Names(&all[..stored], &all[stored..]);
+        check_names(definition, &all, stored)?;
         let (rowkey, storage) = (&definition.rowkey, &definition.storage);
 
         let default_group = [Group::default()];
@@ -87,13 +104,15 @@ impl Design {
             }),
             leading: [order, mandatory, filters].concat(),
             ordered_groups,
-            dimensions: names.0,
+            segmenting: definition.segments.as_ref().map(|rules| names.segmenting(rules)).transpose()?,
+            dimensions,
+            stored,
         })
     }
 
     /// The cube's rowkey order, given each dimension's number of values.
-    pub fn rowkey(&self, cardinalities: &[usize]) -> Vec<usize> {
-        let mut rest: Vec<usize> = (0..self.dimensions.len()).collect();
+    pub fn rowkey(&self, cardinalities: &[u64]) -> Vec<usize> {
+        let mut rest: Vec<usize> = (0..self.stored).collect();
         rest.sort_by_key(|&dimension| Reverse(cardinalities[dimension]));
         first_of_each(&self.leading, &rest).collect()
     }
@@ -103,12 +122,6 @@ impl Design {
         let group = self.ordered_groups.iter().find(|(members, _)| members.contains(&cuboid));
         let first = group.map_or(&[][..], |(_, order)| order);
         first_of_each(first, rowkey).filter(|&dimension| cuboid.has(dimension)).collect()
-    }
-
-    /// A cuboid too small to fill a page in every shard takes one.
-    pub fn shards_of(&self, cuboid: CuboidId, cells: usize) -> u16 {
-        let large = cells >= usize::from(self.shards) * self.cells_per_page as usize;
-        if large && self.shard_by.is_some_and(|dimension| cuboid.has(dimension)) { self.shards } else { 1 }
     }
 }
 
@@ -133,15 +146,14 @@ fn check_range(key: &str, value: u32, most: u32) -> Result<()> {
     Err(Error::invalid(format!("{key} is {value}, and must be from 1 to {most}")))
 }
 
-fn check_names(definition: &Definition, dimensions: &[String]) -> Result<()> {
+fn check_names(definition: &Definition, dimensions: &[String], stored: usize) -> Result<()> {
     let refuse = |message: String| Err(Error::invalid(message));
     if !name::fits_cube(&definition.name) {
         return refuse(format!("name: `{}` must be 1 to 128 letters, digits, `_` or `-`", definition.name));
     }
-    if dimensions.len() > CuboidId::MAX_DIMENSIONS {
+    if stored > CuboidId::MAX_DIMENSIONS {
         return refuse(format!(
-            "dimensions: there are {}, and a cube holds at most {}",
-            dimensions.len(),
+            "dimensions: there are {stored}, and a cube holds at most {}",
             CuboidId::MAX_DIMENSIONS
         ));
     }
@@ -159,17 +171,46 @@ fn check_names(definition: &Definition, dimensions: &[String]) -> Result<()> {
     if let Some(twice) = name::repeated(definition.tables.iter().map(|(name, _)| name.as_str())) {
         return refuse(format!("tables: two are named `{twice}`"));
     }
+    let joined = |table: &str| definition.joins.iter().any(|join| name::same(&join.table, table));
+    if let Some((lookup, _)) = definition.tables.iter().find(|(name, table)| table.expires && joined(name)) {
+        return refuse(format!(
+            "tables: `{lookup}` is a lookup table, and only a fact table's files can expire"
+        ));
+    }
     match name::repeated(definition.roles()) {
         Some(twice) => refuse(format!("joins: `{twice}` is used twice; give each role its own `as`")),
         None => Ok(()),
     }
 }
 
-struct Names(Vec<String>);
+/// The stored dimensions, and the derived ones.
+struct Names<'a>(&'a [String], &'a [String]);
 
-impl Names {
+impl Names<'_> {
+    fn segmenting(&self, rules: &Segments) -> Result<Segmenting> {
+        let refuse = |why: &str| Err(Error::invalid(format!("segments.{why}")));
+        match rules {
+            Segments { merge_into: Some(longer), every, .. } if longer <= every => {
+                refuse("merge_into must be a longer period than `every`")
+            }
+            Segments { merge_into: None, merge_after: Some(_), .. } => {
+                refuse("merge_after needs merge_into, the period to merge into")
+            }
+            Segments { retention: Some(age), .. } if age.count == 0 => {
+                refuse("retention must be more than zero")
+            }
+            _ => {
+                Ok(Segmenting { dimension: self.one("segments.column", &rules.column)?, every: rules.every })
+            }
+        }
+    }
     fn one(&self, key: &str, dimension: &str) -> Result<usize> {
         let bare = dimension_name(&dimension.into());
+        if self.1.iter().any(|derived| name::same(derived, &bare)) {
+            return Err(Error::invalid(format!(
+                "{key}: `{bare}` is derived, so no cuboid stores it; name its join's foreign key instead"
+            )));
+        }
         let known = self.0.iter().map(String::as_str);
         name::position("dimension", dimension, known.clone())
             .or_else(|_| name::position("dimension", &bare, known))

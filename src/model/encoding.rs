@@ -100,16 +100,4 @@ impl fmt::Display for Encoding {
     }
 }
 
-impl TryFrom<String> for Encoding {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<Encoding> for String {
-    fn from(encoding: Encoding) -> Self {
-        encoding.to_string()
-    }
-}
+super::toml_form::as_text!(Encoding);

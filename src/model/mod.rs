@@ -11,15 +11,20 @@ mod design;
 mod encoding;
 mod lattice;
 pub(crate) mod name;
+mod period;
 mod toml_form;
 mod value;
 
 pub use column_type::{ColumnType, Precision};
 pub use cuboid::CuboidId;
-pub(crate) use datum::{Datum, Values, batch, float_of, for_each_datum, order_of, to_array};
-pub use definition::{
-    Compression, Definition, Dimension, Format, Group, Join, JoinType, Rowkey, Storage, Table,
+pub(crate) use datum::{
+    Datum, OwnedDatum, Values, batch, float_of, for_each_datum, order_of, to_array, values_of,
 };
-pub(crate) use design::Design;
+pub use definition::{
+    Compression, Definition, Dimension, Format, Group, Join, JoinType, Rowkey, Segments, Storage, Table,
+};
+pub(crate) use design::{Design, Segmenting};
 pub use encoding::Encoding;
+pub(crate) use period::TimeRange;
+pub use period::{Age, Grain};
 pub use value::Value;

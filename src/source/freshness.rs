@@ -1,63 +1,124 @@
-//! Whether a table's files are still those that a build read.
+//! How a table's files differ from those that a build read.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::io::BufRead;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashMap};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 
-use super::listing::{SourceFile, list};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::listing::{SourceFile, uncompressed_name};
+use super::text;
+use crate::codec::record;
 use crate::error::{Place, Result};
-use crate::store::Fingerprint;
+use crate::store::{FileRecord, Fingerprint, Presence};
 
-pub fn content_hash(path: &Path) -> Result<u64> {
-    let mut file = std::io::BufReader::with_capacity(1 << 18, fs::File::open(path).at(path)?);
-    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-    while let read @ 1.. = file.fill_buf().at(path)?.len() {
-        hasher.update(file.buffer());
-        file.consume(read);
-    }
-    Ok(hasher.digest())
+const MOST_REMEMBERED: usize = 1 << 16;
+
+/// What a listed file is. The numbers are positions among the build's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It holds what it did, perhaps under another name or compressed.
+    Same(usize),
+    New,
+    /// It has that file's name, and other content.
+    Changed(usize),
+    /// It holds just what a file of another name did, which expired before an earlier build.
+    Returned(usize),
 }
 
-/// How a table's files differ from those of a build.
-pub enum Change {
-    Same,
-    /// It came from memory.
-    Unknowable,
-    /// None of them is there.
-    Missing(String),
-    Differs(String),
+#[derive(Default)]
+pub struct Changes {
+    pub files: Vec<(SourceFile, Fate)>,
+    /// The records that no listed file has taken.
+    pub gone: Vec<usize>,
 }
 
-/// A long-lived process asks about the same touched file every second.
-fn remembered_hash(path: &Path, now: &Fingerprint) -> Result<u64> {
-    static HASHED: parking_lot::Mutex<BTreeMap<PathBuf, (Fingerprint, u64)>> =
-        parking_lot::Mutex::new(BTreeMap::new());
-    if let Some((_, hash)) = HASHED.lock().get(path).filter(|(then, _)| then == now) {
-        return Ok(*hash);
-    }
-    content_hash(path).inspect(|&hash| drop(HASHED.lock().insert(path.to_owned(), (now.clone(), hash))))
-}
-
-/// A file whose time alone has changed is read, to see whether its bytes have.
-pub fn changes(folder: &Path, pattern: &str, built: &[Fingerprint]) -> Result<Change> {
-    if pattern.is_empty() {
-        return Ok(Change::Unknowable);
-    }
-    let (files, mut unseen) =
-        (list(folder, pattern)?, built.iter().map(|then| (&then.path, then)).collect::<BTreeMap<_, _>>());
-    if files.is_empty() {
-        return Ok(Change::Missing(format!("{pattern} is gone")));
-    }
-    for SourceFile { path, fingerprint: now, .. } in &files {
-        let Some(then) = unseen.remove(&now.path) else {
-            return Ok(Change::Differs(format!("{} is new", now.path)));
-        };
-        if then.bytes != now.bytes
-            || then.modified != now.modified && then.hash != Some(remembered_hash(path, now)?)
-        {
-            return Ok(Change::Differs(format!("{} has changed", now.path)));
+impl SourceFile {
+    /// A hash of what its rows are made from, which a rename or compression leaves as it is.
+    pub fn content_hash(&self) -> Result<u64> {
+        let mut file = BufReader::with_capacity(1 << 18, text::decompressed(&self.path).at(&self.path)?);
+        let (mut hasher, mut partitions) = (xxhash_rust::xxh3::Xxh3Default::new(), Vec::new());
+        record::write(&self.partitions, &mut partitions);
+        hasher.update(&partitions);
+        while let read @ 1.. = file.fill_buf().at(&self.path)?.len() {
+            hasher.update(file.buffer());
+            file.consume(read);
         }
+        Ok(hasher.digest())
     }
-    Ok(unseen.keys().next().map_or(Change::Same, |gone| Change::Differs(format!("{gone} is gone"))))
+
+    /// A long-lived process asks about the same touched file every second.
+    fn remembered_hash(&self) -> Result<u64> {
+        static HASHED: Mutex<BTreeMap<PathBuf, (Fingerprint, u64)>> = Mutex::new(BTreeMap::new());
+        if let Some((_, hash)) = HASHED.lock().get(&self.path).filter(|(then, _)| *then == self.fingerprint) {
+            return Ok(*hash);
+        }
+        let (hash, mut hashed) = (self.content_hash()?, HASHED.lock());
+        if hashed.len() >= MOST_REMEMBERED {
+            hashed.clear();
+        }
+        hashed.insert(self.path.clone(), (self.fingerprint.clone(), hash));
+        Ok(hash)
+    }
+}
+
+impl Changes {
+    /// Reads only the files whose size or time is not as recorded, and only if a record is unaccounted for.
+    pub fn between(built: &[FileRecord], files: Vec<SourceFile>) -> Result<Self> {
+        let mut changes = Self {
+            files: files.into_iter().map(|file| (file, Fate::New)).collect(),
+            gone: (0..built.len()).collect(),
+        };
+        // A record that is present comes before an expired one of the same name or content.
+        changes.gone.sort_by_key(|&at| built[at].presence as u8);
+        let look = |print: &Fingerprint| (print.path.clone(), print.bytes, print.modified);
+        changes.pair(built, |_| true, look, Fate::Same);
+        if !changes.gone.is_empty() {
+            let unknown = changes.files.par_iter_mut().filter(|(_, fate)| *fate == Fate::New);
+            unknown.try_for_each(|(file, _)| {
+                file.remembered_hash().map(|hash| file.fingerprint.hash = Some(hash))
+            })?;
+            let named = |print: &Fingerprint| (uncompressed_name(&print.path).to_owned(), print.hash);
+            let present = |record: &FileRecord| record.presence == Presence::Present;
+            let expired = |record: &FileRecord| record.presence == Presence::Expired && record.tally.read > 0;
+            let past = |record: &FileRecord| !present(record) && record.tally.read > 0;
+            changes.pair(built, |record| record.presence != Presence::Succeeded, named, Fate::Same);
+            changes.pair(built, present, |print| print.hash, Fate::Same);
+            changes.pair(built, past, |print| print.hash, Fate::Returned);
+            changes.pair(
+                built,
+                |record| present(record) || expired(record),
+                |print| named(print).0,
+                Fate::Changed,
+            );
+        }
+        for (file, fate) in &mut changes.files {
+            if let Fate::Same(at) = *fate {
+                file.fingerprint.hash = built[at].fingerprint.hash;
+            }
+        }
+        changes.gone.sort_unstable();
+        Ok(changes)
+    }
+
+    /// Gives each file that is still new the first eligible record with its key.
+    fn pair<K: std::hash::Hash + Eq>(
+        &mut self,
+        built: &[FileRecord],
+        eligible: impl Fn(&FileRecord) -> bool,
+        key: impl Fn(&Fingerprint) -> K,
+        fate: fn(usize) -> Fate,
+    ) {
+        let (mut free, mut taken) = (HashMap::<K, Vec<usize>>::new(), vec![false; built.len()]);
+        for &at in self.gone.iter().rev().filter(|&&at| eligible(&built[at])) {
+            free.entry(key(&built[at].fingerprint)).or_default().push(at);
+        }
+        for (file, own) in self.files.iter_mut().filter(|(_, fate)| *fate == Fate::New) {
+            if let Some(at) = free.get_mut(&key(&file.fingerprint)).and_then(Vec::pop) {
+                (*own, taken[at]) = (fate(at), true);
+            }
+        }
+        self.gone.retain(|&at| !taken[at]);
+    }
 }

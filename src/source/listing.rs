@@ -25,10 +25,7 @@ pub struct SourceFile {
 /// The files that `pattern` names, in order. It is relative to `folder`.
 pub fn list(folder: &Path, pattern: &str) -> Result<Vec<SourceFile>> {
     let named = folder.join(pattern);
-    let is_fixed =
-        |part: &std::path::Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
-    let (root, mut paths) =
-        (folder.join(Path::new(pattern).components().take_while(is_fixed).collect::<PathBuf>()), Vec::new());
+    let (root, mut paths) = (root(folder, pattern), Vec::new());
     if named.exists() {
         gather(named.clone(), &mut paths)?;
     } else {
@@ -64,6 +61,18 @@ pub fn list(folder: &Path, pattern: &str) -> Result<Vec<SourceFile>> {
     paths.into_iter().map(describe).collect()
 }
 
+/// The part of a pattern before its first wildcard.
+pub fn root(folder: &Path, pattern: &str) -> PathBuf {
+    let is_fixed =
+        |part: &std::path::Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
+    folder.join(Path::new(pattern).components().take_while(is_fixed).collect::<PathBuf>())
+}
+
+pub fn uncompressed_name(path: &str) -> &str {
+    let compressed = |(_, suffix): &(&str, &str)| COMPRESSION_SUFFIXES.contains(&&*suffix.to_lowercase());
+    path.rsplit_once('.').filter(compressed).map_or(path, |(stem, _)| stem)
+}
+
 fn below<'a>(folder: &Path, path: &'a Path) -> &'a Path {
     path.strip_prefix(folder)
         .or_else(|_| path.strip_prefix(folder.strip_prefix(".").unwrap_or(folder)))
@@ -71,7 +80,7 @@ fn below<'a>(folder: &Path, path: &'a Path) -> &'a Path {
 }
 
 /// `name` is the path as the definition leads to it, from any working directory.
-pub fn fingerprint(name: &Path, path: &Path) -> Result<Fingerprint> {
+fn fingerprint(name: &Path, path: &Path) -> Result<Fingerprint> {
     let metadata = fs::metadata(path).at(path)?;
     let modified = match metadata.modified()?.duration_since(UNIX_EPOCH) {
         Ok(after) => after.as_nanos() as i128,
@@ -116,6 +125,14 @@ fn partition(folder: &str) -> Option<(String, Option<String>)> {
 }
 
 impl SourceFile {
+    /// Fails if it is no longer as it was when it was listed.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let (then, now) = (&self.fingerprint, fingerprint(&self.path, &self.path)?);
+        if (then.bytes, then.modified) == (now.bytes, now.modified) {
+            return Ok(());
+        }
+        Err(Error::data("it changed while it was read; try again when it is complete")).at(&self.path)
+    }
     /// Its format, by its name, or by its last bytes where Hive has left it without a suffix.
     pub fn format(&self) -> Result<Format> {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();

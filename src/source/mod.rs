@@ -4,6 +4,7 @@
 //! Joins and aggregates are left to `build`.
 
 mod conform;
+mod findings;
 mod freshness;
 mod listing;
 mod orc;
@@ -12,8 +13,11 @@ mod parquet;
 mod reading;
 mod table;
 mod text;
+mod tracked;
 
-pub use freshness::{Change, changes};
+pub use freshness::Fate;
+pub use listing::{SourceFile, uncompressed_name};
 pub use reading::{Batch, Reading};
 pub use table::{Doubt, SourceTable, Weight};
 pub use text::read_to_string;
+pub use tracked::{Source, built_schema, named};

@@ -61,6 +61,11 @@ impl Batch<'_> {
         &self.arrays[self.origin.slot(column)]
     }
 
+    /// The position of its file in its table.
+    pub fn file(&self) -> usize {
+        self.origin.file
+    }
+
     /// The file and the line or row of one of its rows, for a message.
     pub fn place(&self, row: usize) -> String {
         self.origin.place(self.kept.as_ref(), row)

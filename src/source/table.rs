@@ -1,30 +1,38 @@
 //! A table of one or more files, with one type for each column.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use rayon::prelude::*;
 
-use super::conform::{canonical, presented, widened};
-use super::listing::{self, SourceFile};
+use super::conform::canonical;
+use super::findings::Findings;
+use super::listing::SourceFile;
 use super::orc::OrcFile;
 use super::parallel::for_each_part;
 use super::parquet::ParquetFile;
 use super::reading::Batches;
-use super::text::{Evidence, Parser, TextFile, TextOptions};
+use super::text::{Parser, TextFile, TextOptions};
+use crate::codec::record;
 use crate::error::{Error, Place, Result};
-use crate::model::{ColumnType, Format, Table, name};
-use crate::store::Fingerprint;
+use crate::model::{Format, Table, name};
+use crate::store::{FileRecord, Fingerprint, SourceInfo};
+
+#[derive(Clone)]
+pub(super) struct Column {
+    pub parser: Parser,
+    pub doubt: Option<Doubt>,
+}
 
 pub struct SourceTable {
     pub(super) files: Vec<(SourceFile, Content)>,
     pub(super) columns: Vec<Column>,
     pub(super) text: TextOptions,
     schema: SchemaRef,
-    /// The rows in all, where known.
+    findings: Arc<Findings>,
+    /// The rows of its files, other than text files that were not weighed.
     pub rows: u64,
     /// The rows of text files that hold nothing but separators, which are left out.
     pub blank_rows: u64,
@@ -35,11 +43,6 @@ pub(super) enum Content {
     Orc(OrcFile),
     Text(TextFile),
     Memory(Vec<RecordBatch>),
-}
-
-pub(super) struct Column {
-    pub parser: Parser,
-    doubt: Option<Doubt>,
 }
 
 /// Why a column may not be what its user thinks.
@@ -57,36 +60,6 @@ pub enum Weight {
     Mixed,
     /// It cannot be used at all.
     Fatal,
-}
-
-/// What the files say of one column.
-#[derive(Default)]
-struct Finding {
-    name: String,
-    declared: Option<ColumnType>,
-    /// The type that holds it in every typed file so far.
-    typed: Option<DataType>,
-    evidence: Evidence,
-    /// Why it cannot be read at all.
-    conflict: Option<String>,
-    /// Why it cannot be read without a declared type.
-    mismatch: Option<String>,
-}
-
-#[derive(Default)]
-struct Findings {
-    columns: Vec<Finding>,
-    positions: HashMap<String, usize>,
-}
-
-impl Findings {
-    fn of(&mut self, column: &str) -> &mut Finding {
-        let at = *self.positions.entry(name::fold(column)).or_insert(self.columns.len());
-        if at == self.columns.len() {
-            self.columns.push(Finding { name: column.trim().to_owned(), ..Finding::default() });
-        }
-        &mut self.columns[at]
-    }
 }
 
 impl Content {
@@ -137,22 +110,45 @@ impl Content {
     }
 }
 
+fn open_all(files: Vec<SourceFile>, table: &Table, text: &TextOptions) -> Result<Vec<(SourceFile, Content)>> {
+    let open = |file: SourceFile| Content::open(&file, table, text).map(|content| (file, content));
+    files.into_par_iter().map(open).collect()
+}
+
+fn typed_rows(files: &[(SourceFile, Content)]) -> u64 {
+    files.iter().flat_map(|(_, content)| content.parts()).sum()
+}
+
 impl SourceTable {
-    /// Reads what is needed to settle the types: each footer, and all of each text file.
-    /// `expected` are names that its header is likely to hold.
-    pub fn open(table: &Table, folder: &Path, expected: &[String]) -> Result<Self> {
+    /// Reads what is needed to settle the types: each footer, and all of each text file. They are
+    /// weighed together with those of an `earlier` survey.
+    pub(super) fn survey(
+        files: Vec<SourceFile>,
+        table: &Table,
+        location: &Path,
+        expected: &[String],
+        earlier: Option<&[u8]>,
+    ) -> Result<Self> {
         let text = TextOptions::new(table, expected)?;
-        let open = |file: SourceFile| Content::open(&file, table, &text).map(|content| (file, content));
-        let files: Vec<_> =
-            listing::list(folder, &table.path)?.into_par_iter().map(open).collect::<Result<_>>()?;
-        if files.is_empty() {
-            return Err(Error::data(format!("no file matches {}", folder.join(&table.path).display())));
-        }
-        Self::survey(files, table, text, folder)
+        let findings =
+            earlier.map(|bytes| record::read_trusted(bytes).ok_or_else(|| Error::damaged("a survey")));
+        Self::settle(
+            open_all(files, table, &text)?,
+            text,
+            location,
+            findings.transpose()?.unwrap_or_default(),
+        )
+    }
+
+    /// The same columns, over files that its survey covers.
+    pub(super) fn with_files(&self, files: Vec<SourceFile>, table: &Table) -> Result<Self> {
+        let (files, text) = (open_all(files, table, &self.text)?, self.text.clone());
+        let (columns, schema, findings) = (self.columns.clone(), self.schema.clone(), self.findings.clone());
+        Ok(Self { rows: typed_rows(&files), blank_rows: 0, files, columns, text, schema, findings })
     }
 
     /// A table of batches that share one schema.
-    pub fn in_memory(name: &str, batches: Vec<RecordBatch>) -> Result<Self> {
+    pub(super) fn in_memory(name: &str, batches: Vec<RecordBatch>) -> Result<Self> {
         if batches.is_empty()
             || batches.iter().any(|batch| batch.schema_ref().fields() != batches[0].schema_ref().fields())
         {
@@ -162,21 +158,16 @@ impl SourceTable {
         let fingerprint = Fingerprint { path: String::new(), bytes, modified: 0, hash: None };
         let (file, table) =
             (SourceFile { path: name.into(), fingerprint, partitions: Vec::new() }, Table::default());
-        Self::survey(
-            vec![(file, Content::Memory(batches))],
-            &table,
-            TextOptions::new(&table, &[])?,
-            Path::new(""),
-        )
+        let text = TextOptions::new(&table, &[])?;
+        Self::settle(vec![(file, Content::Memory(batches))], text, Path::new(name), Findings::default())
     }
 
-    fn survey(
+    fn settle(
         files: Vec<(SourceFile, Content)>,
-        table: &Table,
         text: TextOptions,
-        folder: &Path,
+        location: &Path,
+        mut findings: Findings,
     ) -> Result<Self> {
-        let mut findings = Findings::default();
         for (file, content) in &files {
             let names = content.names().unwrap_or_default();
             for column in &names {
@@ -191,34 +182,35 @@ impl SourceTable {
             }
         }
         let (text_rows, blank_rows) = survey_text(&files, &text, &mut findings)?;
-        for (at, (file, content)) in files.iter().enumerate() {
+        for (file, content) in &files {
             let names = content.names().unwrap_or_default();
             for (key, value) in
                 file.partitions.iter().filter(|(key, _)| !names.iter().any(|own| name::same(own, key)))
             {
-                findings.of(key).evidence.see_partition(value.as_deref(), at, &text);
+                findings.of(key).evidence.see_partition(value.as_deref(), &file.path, &text);
             }
+            findings.semicolons |= matches!(content, Content::Text(file) if file.has_semicolons());
         }
-        for (column, kind) in &text.declared {
+        for (column, _) in &text.declared {
             let known = findings.columns.iter().map(|finding| finding.name.as_str());
-            let at = name::position("column", column, known).within(|| "types")?;
-            findings.columns[at].declared = Some(kind.clone());
+            name::position("column", column, known).within(|| "types")?;
         }
-        note_missing_columns(&files, &mut findings.columns);
-
-        let paths: Vec<&Path> = files.iter().map(|(file, _)| file.path.as_path()).collect();
-        let semicolons =
-            files.iter().any(|(_, content)| matches!(content, Content::Text(file) if file.has_semicolons()));
-        let (fields, columns): (Vec<_>, _) =
-            findings.columns.into_iter().map(|finding| finding.settle(&text, semicolons, &paths)).unzip();
+        for (file, content) in &files {
+            let Some(mut names) = content.names() else { continue };
+            names.extend(file.partitions.iter().map(|(key, _)| key.clone()));
+            findings.see_names(&file.path, &names);
+        }
+        let settled =
+            findings.columns.iter().map(|one| one.clone().settle(&text, findings.semicolons, location));
+        let (fields, columns): (Vec<_>, _) = settled.unzip();
         if fields.is_empty() {
             return Err(Error::data(format!(
                 "{} is empty: it has no header and no rows",
-                folder.join(&table.path).display()
+                location.display()
             )));
         }
-        let rows = text_rows + files.iter().flat_map(|(_, content)| content.parts()).sum::<u64>();
-        Ok(Self { schema: Arc::new(Schema::new(fields)), files, columns, text, rows, blank_rows })
+        let (schema, rows) = (Arc::new(Schema::new(fields)), text_rows + typed_rows(&files));
+        Ok(Self { schema, files, columns, text, findings: Arc::new(findings), rows, blank_rows })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -229,19 +221,32 @@ impl SourceTable {
         self.columns[column].doubt.as_ref()
     }
 
-    pub fn fingerprints(&self) -> Vec<Fingerprint> {
-        self.files.iter().map(|(file, _)| file.fingerprint.clone()).collect()
+    pub(super) fn files(&self) -> impl Iterator<Item = &SourceFile> {
+        self.files.iter().map(|(file, _)| file)
     }
 
-    /// Reads every byte of every file.
-    pub fn hashed_fingerprints(&self) -> Result<Vec<Fingerprint>> {
-        let hashed = |(file, content): &(SourceFile, Content)| {
-            let hash = (!matches!(content, Content::Memory(_)))
-                .then(|| super::freshness::content_hash(&file.path))
-                .transpose()?;
-            Ok(Fingerprint { hash, ..file.fingerprint.clone() })
-        };
-        self.files.par_iter().map(hashed).collect()
+    pub fn bytes(&self) -> u64 {
+        self.files().map(|file| file.fingerprint.bytes).sum()
+    }
+
+    /// Whether the files behind `built` would now be read with another decimal mark in this column.
+    pub fn changes_mark(&self, column: usize, built: &SourceInfo) -> bool {
+        let earlier: Findings = record::read_trusted(&built.survey).unwrap_or_default();
+        let finding =
+            earlier.columns.iter().find(|own| name::same(&own.name, self.schema.field(column).name()));
+        finding.filter(|finding| finding.evidence.has_either_mark()).is_some_and(|finding| {
+            let (_, then) = finding.clone().settle(&self.text, earlier.semicolons, Path::new(""));
+            then.parser.has_decimal_comma() != self.columns[column].parser.has_decimal_comma()
+        })
+    }
+
+    /// What a catalog keeps of it.
+    pub fn info(&self, name: &str, files: Vec<FileRecord>) -> SourceInfo {
+        let fields = self.schema.fields().iter();
+        let mut survey = Vec::new();
+        record::write(&self.findings, &mut survey);
+        let columns = fields.map(|field| (field.name().clone(), field.data_type().to_string())).collect();
+        SourceInfo { table: name.to_owned(), columns, survey, files }
     }
 
     /// Each file with its size, if all are Parquet files that have just these columns already.
@@ -257,13 +262,8 @@ impl SourceTable {
 
     /// Fails if a file is no longer as it was when the table was opened.
     pub fn check_unchanged(&self) -> Result<()> {
-        for (file, _) in self.files.iter().filter(|(_, content)| !matches!(content, Content::Memory(_))) {
-            if listing::fingerprint(Path::new(&file.fingerprint.path), &file.path)? != file.fingerprint {
-                return Err(Error::data("it changed while it was read; build again when it is complete"))
-                    .at(&file.path);
-            }
-        }
-        Ok(())
+        let mut on_disk = self.files.iter().filter(|(_, content)| !matches!(content, Content::Memory(_)));
+        on_disk.try_for_each(|(file, _)| file.check_unchanged())
     }
 }
 
@@ -284,7 +284,7 @@ fn survey_text(
             let Some(file) = text(at) else { return Ok(()) };
             let fields = file.split(block, options).at(&files[at].0.path)?;
             for (column, name) in fields.names.iter().enumerate() {
-                findings.of(name).evidence.see(&fields, column, at, options);
+                findings.of(name).evidence.see(&fields, column, &files[at].0.path, options);
             }
             *rows += fields.lines.len() as u64;
             *blank_rows += fields.blank_rows;
@@ -300,55 +300,4 @@ fn survey_text(
         (rows, blank_rows) = (rows + more_rows, blank_rows + more_blank_rows);
     }
     Ok((rows, blank_rows))
-}
-
-/// Reading a column as NULL in the files that lack it would hide a misspelt header.
-fn note_missing_columns(files: &[(SourceFile, Content)], findings: &mut [Finding]) {
-    for (file, content) in files {
-        let Some(mut names) = content.names() else { continue };
-        names.extend(file.partitions.iter().map(|(key, _)| key.clone()));
-        for finding in findings.iter_mut().filter(|finding| finding.conflict.is_none()) {
-            if !names.iter().any(|own| name::same(own, &finding.name)) {
-                let path = file.path.display();
-                finding.conflict = Some(format!(
-                    "{path} has no column `{}`, which other files of its table have",
-                    finding.name
-                ));
-            }
-        }
-    }
-}
-
-impl Finding {
-    fn widen(&mut self, kind: &DataType, path: &Path) {
-        let earlier = self.typed.get_or_insert_with(|| kind.clone());
-        match widened(earlier, kind) {
-            Some(wider) => *earlier = wider,
-            None => {
-                let shown =
-                    |kind| ColumnType::of(kind).map_or_else(|_| kind.to_string(), |kind| kind.to_string());
-                self.mismatch.get_or_insert(format!(
-                    "{}: column `{}` is a {} there and a {} elsewhere; give it one type under `types`",
-                    path.display(),
-                    self.name,
-                    shown(kind),
-                    shown(earlier)
-                ));
-            }
-        }
-    }
-
-    fn settle(mut self, options: &TextOptions, semicolons: bool, paths: &[&Path]) -> (Field, Column) {
-        let (mut parser, doubt) =
-            self.evidence.decide(&self.name, self.declared.clone(), options, semicolons, paths);
-        if self.declared.is_some() || !self.evidence.is_empty() {
-            self.typed = self.typed.filter(|_| self.declared.is_none());
-            self.widen(&presented(&parser.kind), paths[paths.len() - 1]);
-        }
-        let data_type = self.typed.unwrap_or(DataType::Null);
-        parser.kind = ColumnType::of(&data_type).unwrap_or(ColumnType::Text);
-        let refusal = self.conflict.or(self.mismatch.filter(|_| self.declared.is_none()));
-        let doubt = refusal.map(|message| Doubt { message, weight: Weight::Fatal }).or(doubt);
-        (Field::new(self.name, data_type, true), Column { parser, doubt })
-    }
 }

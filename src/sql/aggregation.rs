@@ -5,24 +5,24 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, Int32Array, RecordBatch, UInt32Array, new_null_array};
+use datafusion::arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::compute::{CastOptions, cast_with_options, concat_batches, take};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
-use datafusion::logical_expr::{Aggregate, Cast, Expr, GroupingSet, when};
+use datafusion::logical_expr::{Aggregate, Cast, Expr, GroupingSet};
 
-use super::cube_model::{BoundCube, without_casts};
+use super::cube_model::BoundCube;
 use super::report::Ledger;
 use super::steps::loose_schema;
+use super::terms::{Output, Term};
 use crate::codec::ValueSet;
 use crate::error::{Error, Result};
-use crate::expr::{Bound, ColumnRef, readable};
-use crate::lookup::{Answer, Filter, Reader, Request};
-use crate::measure::{Function, Lane, Measure, State, StateKind, StateValue, Sums, Targets};
+use crate::expr::Bound;
+use crate::lookup::{Filter, Reader, Request};
+use crate::measure::{Function, Lane, Measure, Sketch, StateKind, StateValue};
 use crate::model::{ColumnType, CuboidId, Datum, batch, for_each_datum};
 
-type Translate<'a> = &'a dyn Fn(&Expr) -> Result<Expr>;
+pub type Translate<'a> = &'a dyn Fn(&Expr) -> Result<Expr>;
 
 pub struct Aggregation {
     /// Each key over the dimensions, and the dimension that it is, if it is one.
@@ -31,21 +31,6 @@ pub struct Aggregation {
     sets: Vec<Vec<usize>>,
     outputs: Vec<Output>,
     schema: SchemaRef,
-}
-
-enum Output {
-    /// GROUPING of these keys.
-    Grouping(Vec<usize>),
-    /// `finish` takes the count of values as its row count, and its own state as the next.
-    Aggregate { finish: Measure, kind: StateKind, distinct: bool, terms: Vec<Term> },
-}
-
-/// Where some of an aggregate's values come from.
-enum Term {
-    /// A stored measure, in the cells that meet a condition.
-    Stored(Measure, Option<Bound>),
-    /// An expression over dimensions, which each of a cell's rows has.
-    Computed(Bound),
 }
 
 impl Aggregation {
@@ -103,9 +88,7 @@ impl Aggregation {
     }
 
     fn terms(&self) -> impl Iterator<Item = &Term> {
-        self.outputs
-            .iter()
-            .flat_map(|output| if let Output::Aggregate { terms, .. } = output { &terms[..] } else { &[] })
+        self.outputs.iter().flat_map(Output::terms)
     }
 
     /// The dimensions that a grouping set is read by.
@@ -121,11 +104,16 @@ impl Aggregation {
         by
     }
 
-    pub fn cost(&self, reader: &Reader, filter: &Filter) -> f64 {
-        self.sets.iter().map(|set| reader.cheapest(&self.dimensions(set), filter).0).sum()
+    pub fn cost(&self, reader: &Reader, filter: &Filter<'static>) -> f64 {
+        self.sets.iter().map(|set| reader.cost(&self.dimensions(set), filter).unwrap_or(f64::INFINITY)).sum()
     }
 
-    pub fn run(&self, reader: &Arc<Reader>, filter: &Filter, ledger: &mut Ledger) -> Result<RecordBatch> {
+    pub fn run(
+        &self,
+        reader: &Arc<Reader>,
+        filter: &Filter<'static>,
+        ledger: &mut Ledger,
+    ) -> Result<RecordBatch> {
         let batches: Vec<_> =
             self.sets.iter().map(|set| self.run_set(set, reader, filter, ledger)).collect::<Result<_>>()?;
         Ok(concat_batches(&self.schema, &batches)?)
@@ -135,11 +123,13 @@ impl Aggregation {
         &self,
         set: &[usize],
         reader: &Arc<Reader>,
-        filter: &Filter,
+        filter: &Filter<'static>,
         ledger: &mut Ledger,
     ) -> Result<RecordBatch> {
         let by = self.dimensions(set);
-        let stored_as_is = |output: &Output| !matches!(output, Output::Aggregate { terms, .. } if !matches!(terms[..], [Term::Stored(_, None)]));
+        let stored_as_is = |output: &Output| {
+            matches!((output, output.terms()), (Output::Grouping(_), _) | (_, [Term::Stored(_, None)]))
+        };
         let direct =
             set.iter().all(|&key| self.keys[key].1.is_some()) && self.outputs.iter().all(stored_as_is);
         let mut measures: Vec<Measure> = self
@@ -153,8 +143,8 @@ impl Aggregation {
                 .collect();
             measures.extend(counts.into_iter().chain([Measure::rows(String::new())]));
         }
-        let answer = reader.scan(Request { by: &by, measures: &measures, filter }, None)?;
-        ledger.reads.push((reader.clone(), filter.clone(), answer.stats));
+        let answer = reader.scan(Request { by: &by, measures: &measures }, filter, None)?;
+        ledger.record(reader, filter, &answer);
 
         let cells = if direct || answer.matched { answer.cells.len } else { 0 };
         let evaluate = |bound: &Bound| bound.evaluate(cells, |column| answer.values(column.column));
@@ -168,6 +158,13 @@ impl Aggregation {
             let firsts = UInt32Array::from(firsts);
             keys = keys.iter().map(|key| take(key, &firsts, None)).collect::<Result<_, _>>()?;
         }
+        let totals = |terms: &[Term], kind: StateKind, distinct: bool| {
+            let mut totals = [Lane::empty(StateKind::Rows, rows), Lane::empty(kind, rows)];
+            terms
+                .iter()
+                .try_for_each(|term| term.add_to(&mut totals, kind, distinct, &answer, &groups))
+                .map(|()| totals)
+        };
         let mut columns = Vec::new();
         for (at, field) in self.schema.fields().iter().enumerate() {
             let values = match at
@@ -189,11 +186,21 @@ impl Aggregation {
                     answer.measure(measure)?
                 }
                 Some(Output::Aggregate { finish, kind, distinct, terms }) => {
-                    let mut totals = [Lane::empty(StateKind::Rows, rows), Lane::empty(*kind, rows)];
-                    for term in terms {
-                        term.add_to(&mut totals, *kind, *distinct, &answer, &groups)?;
-                    }
+                    let totals = totals(terms, *kind, *distinct)?;
                     finish.finish_all(rows, |state| &totals[state])?
+                }
+                Some(Output::Common(terms)) => {
+                    let each: Vec<_> = terms
+                        .chunks(1)
+                        .map(|term| totals(term, StateKind::Ids, false))
+                        .collect::<Result<_>>()?;
+                    let common = |row: usize| {
+                        let sets = each.iter().filter_map(|[_, ids]| {
+                            if let StateValue::Sketch(_, set) = ids.get(row) { Some(set) } else { None }
+                        });
+                        Sketch::count_common(sets) as i64
+                    };
+                    Arc::new(Int64Array::from_iter_values((0..rows).map(common)))
                 }
             };
             columns.push(cast_with_options(
@@ -207,7 +214,7 @@ impl Aggregation {
 }
 
 /// Numbers the rows by their keys within their `groups`, and gives the first row of each number.
-fn number(keys: &[ArrayRef], mut groups: Vec<u32>) -> Result<(Vec<u32>, Vec<u32>)> {
+pub fn number(keys: &[ArrayRef], mut groups: Vec<u32>) -> Result<(Vec<u32>, Vec<u32>)> {
     for key in keys {
         let (mut values, mut pairs, mut codes) =
             (ValueSet::default(), ValueSet::default(), vec![0; groups.len()]);
@@ -221,166 +228,4 @@ fn number(keys: &[ArrayRef], mut groups: Vec<u32>) -> Result<(Vec<u32>, Vec<u32>
         .zip(&groups)
         .for_each(|(row, &group)| firsts.extend((group as usize == firsts.len()).then_some(row)));
     Ok((groups, firsts))
-}
-
-impl Term {
-    /// Adds each cell's count of values and its state to those of its group.
-    fn add_to(
-        &self,
-        totals: &mut [Lane; 2],
-        kind: StateKind,
-        distinct: bool,
-        answer: &Answer<'_>,
-        groups: &[u32],
-    ) -> Result<()> {
-        let (cells, column) = (groups.len(), |column: ColumnRef| answer.values(column.column));
-        let count = |state: usize, cell: u32| {
-            if let StateValue::Number(count) = answer.lane(state).get(cell as usize) {
-                count as i64
-            } else {
-                0
-            }
-        };
-        let (kept, counts, states): (Vec<u32>, Vec<i64>, _) = match self {
-            Self::Stored(measure, condition) => {
-                let met = condition
-                    .as_ref()
-                    .map(|condition| condition.rows_where(true, cells, column))
-                    .transpose()?;
-                let kept: Vec<u32> =
-                    met.map_or_else(|| (0..cells as u32).collect(), |met| met.set_indices_u32().collect());
-                let counts = kept
-                    .iter()
-                    .map(|&cell| {
-                        count(State::ROWS, cell) - measure.nulls.map_or(0, |nulls| count(nulls, cell))
-                    })
-                    .collect();
-                let states = answer.lane(measure.state).take(&kept);
-                (kept, counts, states)
-            }
-            Self::Computed(values) => {
-                let values = values.evaluate(cells, column)?;
-                let mut kept = if distinct {
-                    number(std::slice::from_ref(&values), groups.to_vec())?.1
-                } else {
-                    (0..cells as u32).collect()
-                };
-                let nulls = values.logical_nulls();
-                kept.retain(|&cell| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(cell as usize)));
-                let counts: Vec<i64> =
-                    kept.iter().map(|&cell| if distinct { 1 } else { count(State::ROWS, cell) }).collect();
-                let states = Lane::of_rows(kind, &values)?.take(&kept).repeated(&counts)?;
-                (kept, counts, states)
-            }
-        };
-        let slots: Vec<u32> = kept.iter().map(|&cell| groups[cell as usize]).collect();
-        totals[0].absorb(&Lane::Sums(Sums::of(counts)), Targets::Each(&slots))?;
-        totals[1].absorb(&states, Targets::Each(&slots))
-    }
-}
-
-impl Output {
-    fn of(call: &AggregateFunction, cube: &BoundCube, translate: Translate<'_>) -> Result<Self> {
-        let name = call.func.name();
-        let (Ok(function), [argument]) = (Function::named(name), &call.params.args[..]) else {
-            return Err(Error::invalid(format!("no cube can hold {name}")));
-        };
-        let to_double = matches!(function, Function::Avg | Function::Variance | Function::Stddev);
-        let mut argument = argument;
-        loop {
-            argument = match argument {
-                Expr::ScalarFunction(summand) if summand.name() == "summand" => &summand.args[0],
-                Expr::Cast(Cast { expr, field })
-                    if to_double
-                        && *field.data_type() == DataType::Float64
-                        && is_number(expr, cube, translate) =>
-                {
-                    expr
-                }
-                _ => break,
-            };
-        }
-        let argument = translate(argument)?;
-        let argument_type = match cube.tables.type_of(&argument)? {
-            DataType::Null => ColumnType::Integer,
-            other => ColumnType::of(&other)?,
-        };
-        let (kind, mut result) = function.plan(&argument_type)?;
-        if let (Function::Sum, Some(scale)) = (function, argument_type.exact_scale()) {
-            result = ColumnType::Decimal { precision: ColumnType::MAX_DIGITS, scale };
-        }
-        let finish =
-            Measure { name: name.to_owned(), function, argument_type, result, state: 1, nulls: None };
-        let distinct = call.params.distinct && !matches!(function, Function::Min | Function::Max);
-        let condition = call
-            .params
-            .filter
-            .as_deref()
-            .map(|filter| cube.over_dimensions(translate(filter)?))
-            .transpose()?;
-        let mut terms = Vec::new();
-        Terms { cube, finish: &finish, kind, distinct, found: &mut terms }.add(&argument, condition)?;
-        Ok(Self::Aggregate { finish, kind, distinct, terms })
-    }
-}
-
-fn is_number(expr: &Expr, cube: &BoundCube, translate: Translate<'_>) -> bool {
-    translate(expr).and_then(|expr| cube.tables.type_of(&expr)).is_ok_and(|kind| kind.is_numeric())
-}
-
-struct Terms<'a> {
-    cube: &'a BoundCube,
-    finish: &'a Measure,
-    kind: StateKind,
-    distinct: bool,
-    found: &'a mut Vec<Term>,
-}
-
-impl Terms<'_> {
-    /// `condition` is over the dimensions. A CASE that chooses by dimensions is a term per branch.
-    fn add(&mut self, argument: &Expr, condition: Option<Expr>) -> Result<()> {
-        let (cube, function) = (self.cube, self.finish.function);
-        let stored = match (cube.state(self.kind, argument), cube.state(StateKind::Nulls, argument)) {
-            _ if self.distinct => None,
-            _ if function == Function::Count
-                && matches!(argument, Expr::Literal(value, _) if !value.is_null()) =>
-            {
-                Some((State::ROWS, None))
-            }
-            (Some(state), nulls) if nulls.is_some() || !function.needs_nulls() => Some((state, nulls)),
-            _ => None,
-        };
-        if let Some((state, nulls)) = stored {
-            let condition = condition.map(|condition| cube.dimensions.compile(condition)).transpose()?;
-            self.found.push(Term::Stored(Measure { state, nulls, ..self.finish.clone() }, condition));
-            return Ok(());
-        }
-        if let Ok(values) = cube.over_dimensions(argument.clone()) {
-            let guarded = match condition {
-                Some(condition) => when(condition, values).end()?,
-                None => values,
-            };
-            self.found.push(Term::Computed(cube.dimensions.compile(guarded)?));
-            return Ok(());
-        }
-        let (Expr::Case(case), false) = (without_casts(argument, &cube.tables), self.distinct) else {
-            let (name, distinct) = (&self.finish.name, if self.distinct { "distinct " } else { "" });
-            return Err(Error::invalid(format!(
-                "it needs the measure {name}({distinct}{})",
-                readable(argument)
-            )));
-        };
-        let both = |earlier: &Option<Expr>, test: Expr| {
-            Some(earlier.clone().map_or(test.clone(), |earlier| earlier.and(test)))
-        };
-        let mut reached = condition;
-        for (test, value) in &case.when_then_expr {
-            let test = cube.over_dimensions(
-                case.expr.as_deref().map_or((**test).clone(), |operand| operand.clone().eq((**test).clone())),
-            )?;
-            self.add(value, both(&reached, test.clone()))?;
-            reached = both(&reached, test.is_not_true());
-        }
-        case.else_expr.as_deref().map_or(Ok(()), |value| self.add(value, reached))
-    }
 }

@@ -7,12 +7,12 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Cast, Expr, cast};
 
-use super::tables::built_schema;
 use crate::error::{Error, Result};
 use crate::expr::{Scope, parse};
-use crate::lookup::{Filter, Reader, loaded};
+use crate::lookup::{Reader, loaded};
 use crate::measure::StateKind;
 use crate::model::{ColumnType, Definition, name};
+use crate::source::built_schema;
 
 pub struct CubeModel {
     pub reader: Arc<Reader>,
@@ -30,8 +30,8 @@ pub struct BoundCube {
     pub filter: Vec<Expr>,
     /// Each dimension's expression, and the same value in terms of `dimensions`.
     stand_ins: Vec<(Expr, Expr)>,
-    /// Each state's kind and argument.
-    states: Vec<(StateKind, Option<Expr>)>,
+    /// Each state's kind and arguments.
+    states: Vec<(StateKind, Vec<Expr>)>,
 }
 
 impl CubeModel {
@@ -68,12 +68,13 @@ impl CubeModel {
             .map(|(count, join)| conjuncts(&scope(count)?, &join.on))
             .collect::<Result<_>>()?;
 
-        let (tables, dimensions) = (scope(roles.len())?, Filter::scope(&self.reader)?);
+        let (tables, dimensions) = (scope(roles.len())?, self.reader.scope()?.clone());
         let mut stand_ins = Vec::new();
-        for (at, (declared, stored)) in
-            definition.dimensions.iter().zip(&catalog.schema.dimensions).enumerate()
-        {
-            let (bound, column) = (tables.bind(parse::dimension(declared)?)?, dimensions.column(at));
+        for (at, stored) in catalog.schema.dimensions.iter().enumerate() {
+            let (bound, column) = (
+                tables.bind(parse::dimension(&definition.dimensions[stored.declared])?)?,
+                dimensions.column(at),
+            );
             let same_type = bound.data_type == stored.kind.arrow();
             if !bound.columns.is_empty() && !bound.data_type.is_null() {
                 stand_ins.push((bound.expr, if same_type { column } else { cast(column, bound.data_type) }));
@@ -81,11 +82,10 @@ impl CubeModel {
         }
         let mut states = Vec::new();
         for state in &catalog.schema.states {
-            let argument = (state.kind != StateKind::Rows)
-                .then(|| tables.bind(parse::expression(&state.argument)?))
-                .transpose()?;
-            states
-                .push((state.kind, argument.map(|argument| without_casts(&argument.expr, &tables).clone())));
+            let bind = |(sql, _): &(String, _)| {
+                Ok(without_casts(&tables.bind(parse::expression(sql)?)?.expr, &tables).clone())
+            };
+            states.push((state.kind, state.arguments.iter().map(bind).collect::<Result<_>>()?));
         }
         let filter = definition.filter.as_ref().map_or(Ok(Vec::new()), |sql| conjuncts(&tables, sql))?;
         Ok(BoundCube { tables, dimensions, joins, filter, stand_ins, states })
@@ -111,10 +111,11 @@ impl BoundCube {
         Ok(rewritten?.data)
     }
 
-    /// The position of the state of this kind and argument.
-    pub fn state(&self, kind: StateKind, argument: &Expr) -> Option<usize> {
-        let argument = without_casts(argument, &self.tables);
-        self.states.iter().position(|(own, of)| *own == kind && of.as_ref() == Some(argument))
+    /// The position and the kind of each state of these arguments.
+    pub fn states(&self, arguments: &[Expr]) -> impl Iterator<Item = (usize, StateKind)> {
+        let arguments = arguments.iter().map(|argument| without_casts(argument, &self.tables));
+        let own = self.states.iter().enumerate().filter(move |(_, (_, of))| of.iter().eq(arguments.clone()));
+        own.map(|(at, &(kind, _))| (at, kind))
     }
 }
 

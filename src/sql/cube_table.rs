@@ -12,46 +12,49 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::cube_model::CubeModel;
 use super::provider::produced;
 use super::report::SharedLedger;
 
 use super::syntax::GROUPING_ID;
 use crate::error::Result;
 use crate::expr::{Scope, constant};
-use crate::lookup::{Filter, Request};
+use crate::lookup::{Filter, Reader, Request};
 use crate::model::{CuboidId, Value, batch, name};
 
 /// Its columns are the measures, the dimensions and `grouping__id`.
 #[derive(Clone)]
 pub struct CubeTable {
-    pub cube: Arc<CubeModel>,
+    reader: Arc<Reader>,
+    /// The dimensions, in the order of their columns.
+    declared: Vec<usize>,
     schema: SchemaRef,
     ledger: SharedLedger,
 }
 
 impl fmt::Debug for CubeTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cube.definition.name)
+        f.write_str(&self.reader.catalog().name)
     }
 }
 
 impl CubeTable {
-    pub fn new(cube: Arc<CubeModel>, ledger: SharedLedger) -> Self {
-        let stored = cube.reader.schema();
+    pub fn new(reader: Arc<Reader>, ledger: SharedLedger) -> Self {
+        let (stored, declared) = (reader.schema(), reader.schema().declared());
         let measures = stored.measures.iter().map(|measure| (measure.name.as_str(), measure.result.arrow()));
-        let dimensions =
-            stored.dimensions.iter().map(|dimension| (dimension.name.as_str(), dimension.kind.arrow()));
+        let dimensions = declared
+            .iter()
+            .map(|&at| &stored.dimensions[at])
+            .map(|dimension| (dimension.name.as_str(), dimension.kind.arrow()));
         let columns = measures.chain(dimensions).chain([(GROUPING_ID, DataType::Int64)]);
         let schema = Arc::new(Schema::new(Vec::from_iter(
             columns.map(|(column, kind)| Field::new(name::fold(column), kind, true)),
         )));
-        Self { cube, schema, ledger }
+        Self { reader, declared, schema, ledger }
     }
 
     /// The stored cuboids, and any others named by id, that the conditions on the id allow.
     fn cuboids(&self, filters: &[Expr]) -> Result<Vec<CuboidId>> {
-        let stored = &self.cube.reader.schema().cuboids;
+        let stored = &self.reader.schema().cuboids;
         let on_id: Vec<_> = filters
             .iter()
             .filter(|filter| {
@@ -92,30 +95,31 @@ impl CubeTable {
     }
 
     fn read(&self, id: CuboidId, projection: &[usize], filters: &[Expr]) -> Result<(Vec<ArrayRef>, usize)> {
-        let (reader, by) = (&*self.cube.reader, Vec::from_iter(id.dimensions()));
-        let (stored, scope, mut filter) = (reader.schema(), Filter::scope(reader)?, Filter::default());
+        let (reader, stored) = (&*self.reader, self.reader.schema());
+        let by = Vec::from_iter((0..stored.dimensions.len()).filter(|&at| id.covers(stored.holding([at]))));
+        let (scope, mut filter) = (reader.scope()?, Filter::default());
         for condition in
             filters.iter().filter(|condition| condition.any_column_refs() && !condition.is_volatile())
         {
             if condition
                 .column_refs()
                 .iter()
-                .all(|column| stored.dimension(&column.name).is_ok_and(|at| id.has(at)))
+                .all(|column| stored.dimension(&column.name).is_ok_and(|at| by.contains(&at)))
             {
-                filter.condition(reader, &scope, &requalified(condition, &scope)?)?;
+                filter.condition(reader, requalified(condition, scope)?)?;
             }
         }
         let measures: Vec<_> =
             projection.iter().filter_map(|&column| stored.measures.get(column).cloned()).collect();
-        let answer = reader.scan(Request { by: &by, measures: &measures, filter: &filter }, None)?;
-        self.ledger.lock().reads.push((self.cube.reader.clone(), filter.clone(), answer.stats));
+        let answer = reader.scan(Request { by: &by, measures: &measures }, &filter, None)?;
+        self.ledger.lock().record(&self.reader, &filter, &answer);
         let rows = answer.cells.len;
         let column = |&column: &usize| match column.checked_sub(stored.measures.len()) {
             None => answer.measure(&stored.measures[column]),
             Some(dimension) if dimension == stored.dimensions.len() => {
                 Ok(Arc::new(Int64Array::from_value(id.0 as i64, rows)) as ArrayRef)
             }
-            Some(dimension) if id.has(dimension) => answer.values(dimension),
+            Some(nth) if by.contains(&self.declared[nth]) => answer.values(self.declared[nth]),
             Some(_) => Ok(new_null_array(self.schema.field(column).data_type(), rows)),
         };
         Ok((projection.iter().map(column).collect::<Result<_>>()?, rows))

@@ -15,6 +15,7 @@ use super::tables::Tables;
 use crate::error::{Error, Result};
 use crate::expr::parse::{self, name_parts};
 use crate::model::{Definition, Dimension, Format, Join, JoinType, Table, name};
+use crate::source::named;
 
 pub enum Statement {
     SetNumbering(Numbering),
@@ -123,6 +124,12 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
         };
         let name = table_name(name);
         let source = tables.source(&name).ok_or_else(|| tables.unknown(&name))?;
+        if source.expired()?.next().is_some() {
+            return Err(refuse(&format!(
+                "needs all of its tables' rows, and `{name}` has lost {}",
+                named(source.expired()?)
+            )));
+        }
         if definition.tables.iter().all(|(known, _)| *known != name) {
             let path = source.folder.join(Path::new(&source.table.path)).to_string_lossy().into_owned();
             definition.tables.push((name.clone(), Table { path, ..source.table.clone() }));
@@ -163,6 +170,7 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
         .map(|key| Dimension {
             name: column_name(key).unwrap_or_else(|| key.to_string()),
             expr: Some(text(key)),
+            derived: false,
         })
         .collect();
     for item in &select.projection {

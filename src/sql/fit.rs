@@ -11,7 +11,7 @@ use super::cube_model::CubeModel;
 use super::flatten::{Columns, Flat, relation_of};
 use super::implication::implies;
 use crate::error::{Error, Result};
-use crate::lookup::{Filter, Select};
+use crate::lookup::{Filter, Reader, Select};
 use crate::model::JoinType;
 
 /// An aggregate whose tables, joins, keys and measures a cube has. Its conditions are checked apart,
@@ -20,15 +20,15 @@ pub struct Fit {
     roles: Roles,
     /// The conditions that are no joins, over the cube's tables.
     conditions: Vec<Expr>,
-    /// Dimensions that must not be NULL, to make a left join an inner one.
-    witnesses: Vec<usize>,
+    /// How the query has each of the cube's joins. An omitted one counts the rows that a left one does.
+    joins: Vec<JoinType>,
     pub aggregation: Aggregation,
 }
 
 /// Which of a cube's tables each relation of a query is.
 pub struct Roles {
     pub cube: Arc<CubeModel>,
-    tables: Vec<Option<usize>>,
+    pub tables: Vec<Option<usize>>,
 }
 
 impl Roles {
@@ -68,8 +68,8 @@ impl Fit {
             Error::invalid(format!("its fact table `{}` is not the query's", cube.table(0)))
         })?] = Some(0);
 
-        let (mut conditions, mut witnesses) = (flat.conditions.clone(), Vec::new());
-        for (at, (join, equalities)) in cube.definition.joins.iter().zip(&bound.joins).enumerate() {
+        let (mut conditions, mut joins) = (flat.conditions.clone(), Vec::new());
+        for (at, equalities) in bound.joins.iter().enumerate() {
             let mut asked = None;
             for relation in (0..relations.len()).filter(|&relation| is_table(relation, at + 1)) {
                 if asked.is_some() || roles.tables[relation].is_some() {
@@ -105,26 +105,7 @@ impl Fit {
                     roles.tables[relation] = None;
                 }
             }
-            // An omitted join counts the rows that a left join does.
-            let stats = cube.reader.catalog().segments[0].joins[at];
-            match (join.kind, asked.unwrap_or(JoinType::Left), stats.witness) {
-                (built, asked, _) if built == asked || stats.unmatched == 0 => {}
-                (JoinType::Left, _, Some(witness)) => witnesses.push(witness),
-                (JoinType::Left, ..) => {
-                    return Err(Error::invalid(format!(
-                        "it keeps {} rows without a match in `{}`; to answer an inner join it needs a dimension from there that is never NULL",
-                        stats.unmatched,
-                        join.role()
-                    )));
-                }
-                (JoinType::Inner, ..) => {
-                    return Err(Error::invalid(format!(
-                        "its inner join to `{}` left out {} rows that the query counts; make it a left join",
-                        join.role(),
-                        stats.unmatched
-                    )));
-                }
-            }
+            joins.push(asked.unwrap_or(JoinType::Left));
         }
         if let Some(stray) = roles.tables.iter().position(Option::is_none) {
             return Err(Error::invalid(format!("it has no such join to `{}`", relations[stray].table)));
@@ -134,16 +115,16 @@ impl Fit {
         let aggregation = Aggregation::new(aggregate, bound, &cube.reader, &|expr| {
             roles.translate(columns.substitute(expr)?)
         })?;
-        Ok(Self { roles, conditions, witnesses, aggregation })
+        Ok(Self { roles, conditions, joins, aggregation })
     }
 
     pub fn cube(&self) -> &Arc<CubeModel> {
         &self.roles.cube
     }
 
-    /// The cells that meet the fit's conditions and `more`, which are over the relations.
-    pub fn filter(&self, more: &[Expr]) -> Result<Filter> {
-        let (reader, bound) = (&self.cube().reader, self.cube().bound()?);
+    /// The fit's conditions and `more`, which are over the relations, as conditions on the dimensions.
+    pub fn conditions(&self, more: &[Expr]) -> Result<Vec<Expr>> {
+        let bound = self.cube().bound()?;
         let mut conditions = self.conditions.clone();
         for condition in more {
             conditions.push(self.roles.translate(condition.clone())?);
@@ -156,12 +137,31 @@ impl Fit {
         }
         conditions
             .retain(|condition| bound.filter.is_empty() || !implies(&bound.filter, condition, &bound.tables));
-        let mut filter = Filter::default();
-        for condition in conditions {
-            filter.condition(reader, &bound.dimensions, &bound.over_dimensions(condition)?)?;
-        }
-        for &witness in &self.witnesses {
-            filter.select(reader, witness, &Select::range::<bool>(..))?;
+        conditions.into_iter().map(|condition| bound.over_dimensions(condition)).collect()
+    }
+
+    /// The cells of `reader` that meet those conditions, if it has the rows that the query's joins give.
+    pub fn filter(&self, reader: &Reader, conditions: Vec<Expr>) -> Result<Filter<'static>> {
+        let (mut filter, built) = (Filter::default(), &self.cube().definition.joins);
+        conditions.into_iter().try_for_each(|condition| filter.condition(reader, condition))?;
+        for ((join, &asked), outcome) in built.iter().zip(&self.joins).zip(reader.joins(built.len())) {
+            let (role, unmatched) = (join.role(), outcome.unmatched);
+            match (join.kind, outcome.witness) {
+                _ if join.kind == asked || unmatched == 0 => {}
+                (JoinType::Left, Some(witness)) => {
+                    filter.select(reader, witness, Select::range::<bool>(..))?
+                }
+                (JoinType::Left, None) => {
+                    return Err(Error::invalid(format!(
+                        "it keeps {unmatched} rows without a match in `{role}`; to answer an inner join it needs a dimension from there that is never NULL"
+                    )));
+                }
+                (JoinType::Inner, _) => {
+                    return Err(Error::invalid(format!(
+                        "its inner join to `{role}` left out {unmatched} rows that the query counts; make it a left join"
+                    )));
+                }
+            }
         }
         Ok(filter)
     }

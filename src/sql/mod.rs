@@ -8,6 +8,7 @@
 mod aggregation;
 mod cube_model;
 mod cube_table;
+mod current;
 mod ddl;
 mod engine;
 mod fit;
@@ -19,9 +20,11 @@ mod query;
 mod report;
 mod session;
 mod simplify;
+mod sketches;
 mod steps;
 mod syntax;
 mod tables;
+mod terms;
 mod tokens;
 
 pub use report::{CubeRead, Report, Rows};

@@ -21,20 +21,23 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
 use super::cube_table::CubeTable;
+use super::current::{Need, Settings};
 use super::provider::SourceProvider;
 use super::report::SharedLedger;
+use super::sketches;
 use super::tables::Tables;
-use crate::error::Result;
+use crate::error::{Place, Result};
 use crate::expr::{FUNCTIONS, exact};
 
-static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> =
-    LazyLock::new(SessionStateDefaults::default_aggregate_functions);
+static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(|| {
+    sketches::functions().chain(SessionStateDefaults::default_aggregate_functions()).collect()
+});
 static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(SessionStateDefaults::default_window_functions);
 
 pub struct Planner<'a> {
     pub tables: &'a Tables,
     pub functions: &'a HashMap<String, Arc<ScalarUDF>>,
-    pub as_built: bool,
+    pub settings: Settings,
     pub ledger: &'a SharedLedger,
 }
 
@@ -67,11 +70,14 @@ impl ContextProvider for Planner<'_> {
         let (name, ledger) = (name.to_string(), self.ledger.clone());
         let provider: Arc<dyn TableProvider> = match (self.tables.source(&name), self.tables.cube(&name)) {
             (Some(source), _) => Arc::new(SourceProvider {
-                schema: source.schema(self.as_built)?,
+                schema: source.columns(self.settings.as_built)?,
                 source: source.clone(),
                 ledger,
             }),
-            (None, Some(cube)) => Arc::new(CubeTable::new(cube.model.clone(), ledger)),
+            (None, Some(cube)) => {
+                let reader = cube.reader(Need::Cells, self.settings, &ledger);
+                Arc::new(CubeTable::new(reader.within(|| format!("cube {name} is out of date"))?, ledger))
+            }
             (None, None) => return Err(self.tables.unknown(&name).into()),
         };
         Ok(provider_as_source(provider))

@@ -22,10 +22,9 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use super::report::SharedLedger;
 
-use super::tables::Source;
 use crate::error::{Error, Result};
 use crate::model::{batch, name};
-use crate::source::{Batch, Reading, Weight};
+use crate::source::{Batch, Reading, Source, Weight};
 
 pub struct SourceProvider {
     pub source: Arc<Source>,
@@ -60,7 +59,7 @@ impl TableProvider for SourceProvider {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Planned<Arc<dyn ExecutionPlan>> {
-        let table = self.source.open()?.clone();
+        let table = self.source.whole()?.clone();
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let mut columns = Vec::new();
         for field in projection.iter().map(|&column| self.schema.field(column)) {
@@ -80,7 +79,7 @@ impl TableProvider for SourceProvider {
             columns.push(column);
         }
         // DataFusion's own reader also prunes row groups, where the files need nothing of ours.
-        if let Some(files) = table.plain_parquet(&self.schema) {
+        if let Some(files) = table.plain_parquet(&self.schema).filter(|files| !files.is_empty()) {
             let file = |(path, bytes): (&std::path::Path, u64)| -> Planned<_> {
                 let mut file = PartitionedFile::new("", bytes);
                 file.object_meta.location = ObjectPath::from_filesystem_path(path)?;
@@ -100,8 +99,7 @@ impl TableProvider for SourceProvider {
             .with_limit(limit);
             return Ok(DataSourceExec::from_data_source(config.build()));
         }
-        self.ledger.lock().report.source_bytes_read +=
-            table.fingerprints().iter().map(|file| file.bytes).sum::<u64>();
+        self.ledger.lock().report.source_bytes_read += table.bytes();
         let schema = Arc::new(self.schema.project(&projection)?);
         produced(schema.clone(), move |send| {
             let each = |(): &mut (), rows: &Batch<'_>| {

@@ -7,21 +7,17 @@ use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
 
+use super::current::{Cube, Need};
 use super::engine;
-use super::fit::Fit;
+use super::fit::{Fit, Roles};
 use super::flatten::{Columns, Flat};
 use super::planner::Planner;
 use super::report::Rows;
 use super::steps::{Steps, is_timeless};
-use super::tables::Cube;
-use crate::error::{Error, Result};
-use crate::lookup::Filter;
-use crate::source::Change;
+use crate::error::{Error, ErrorKind, Result};
 
 pub struct Query<'a> {
     pub planner: Planner<'a>,
-    pub cube_only: bool,
-    pub memory_limit: usize,
 }
 
 /// A query that is one aggregate and simple steps, with all settled but its WHERE clause.
@@ -42,7 +38,7 @@ impl Query<'_> {
             };
             let mut flat = Flat::default();
             if let Ok(columns) = flat.add(below) {
-                let fit = |cube: &Cube| Fit::new(&cube.model, &flat, &columns, aggregate).ok();
+                let fit = |cube: &Arc<Cube>| Fit::new(&cube.model, &flat, &columns, aggregate).ok();
                 let fits = self.planner.tables.cubes.iter().filter_map(fit).collect();
                 let shape = Shape {
                     tables: flat.relations.iter().map(|relation| relation.table.clone()).collect(),
@@ -76,7 +72,7 @@ impl Query<'_> {
             })
         })?;
         self.account_for_tables(&plan.data)?;
-        Ok((engine::run(&plan.data, self.memory_limit, self.planner.ledger.clone())?, None))
+        Ok((engine::run(&plan.data, self.planner.settings.memory_limit, self.planner.ledger.clone())?, None))
     }
 
     /// `None` if no cube can answer the shape under this condition.
@@ -95,53 +91,41 @@ impl Query<'_> {
         else {
             return Ok(None);
         };
-        let usable = shape
-            .fits
-            .iter()
-            .filter_map(|fit| Some((fit, self.filter(fit, &conditions, &shape.tables).ok()?)));
-        self.cheapest(usable.collect())?.map(|rows| Ok(self.rows(shape.steps.run(rows)?))).transpose()
+        let rows = self.cheapest(&shape.fits, &conditions, &shape.tables, |_, _| {})?;
+        rows.map(|rows| Ok(self.rows(shape.steps.run(rows)?))).transpose()
     }
 
     fn rows(&self, rows: RecordBatch) -> Rows {
-        Rows {
-            schema: rows.schema(),
-            batches: Box::new(std::iter::once(Ok(rows))),
-            ledger: self.planner.ledger.clone(),
-        }
+        Rows { ledger: self.planner.ledger.clone(), ..Rows::of(rows, std::iter::empty()) }
     }
 
     /// An aggregate's rows from the cheapest cube that has them. Notes why each other was passed over.
     fn aggregate(&self, aggregate: &Aggregate) -> Result<Option<RecordBatch>> {
-        let (mut flat, mut usable) = (Flat::default(), Vec::new());
+        let (mut flat, mut fits) = (Flat::default(), Vec::new());
         let columns = flat.add(&aggregate.input);
         let tables: Vec<String> = flat.relations.iter().map(|relation| relation.table.clone()).collect();
+        let pass_over = |cube: &str, why: Error| self.planner.ledger.lock().pass_over(cube, &why);
         for cube in &self.planner.tables.cubes {
-            let fit = columns
+            match columns
                 .as_ref()
-                .map_err(Error::invalid)
-                .and_then(|columns| Fit::new(&cube.model, &flat, columns, aggregate));
-            match fit.and_then(|fit| Ok((self.filter(&fit, &[], &tables)?, fit))) {
-                Ok(found) => usable.push(found),
-                Err(why) => {
-                    let (passed_over, entry) = (
-                        &mut self.planner.ledger.lock().report.passed_over,
-                        (cube.model.definition.name.clone(), why.to_string()),
-                    );
-                    push_new(passed_over, entry);
-                }
+                .map_err(Error::clone)
+                .and_then(|columns| Fit::new(&cube.model, &flat, columns, aggregate))
+            {
+                Ok(fit) => fits.push(fit),
+                Err(why) => pass_over(&cube.model.definition.name, why),
             }
         }
-        self.cheapest(usable.iter().map(|(filter, fit)| (fit, filter.clone())).collect())
+        self.cheapest(&fits, &[], &tables, pass_over)
     }
 
-    /// The cells to read, if the cube is as its files are and has the query's rows.
-    fn filter(&self, fit: &Fit, conditions: &[Expr], tables: &[String]) -> Result<Filter> {
+    /// A fit's cube, if its tables are the query's.
+    fn cube_of(&self, fit: &Fit, tables: &[String]) -> Result<&Cube> {
         let cube = self.planner.tables.cubes.iter().find(|cube| Arc::ptr_eq(&cube.model, fit.cube()));
         let cube = cube.ok_or_else(|| Error::invalid("it has been built again"))?;
         for own in cube.sources.iter().filter(|own| tables.contains(&own.name)) {
             let named = self.planner.tables.source(&own.name);
             if named.is_some_and(|named| {
-                !Arc::ptr_eq(named, own) && !own.agrees_with(named, self.planner.as_built)
+                !Arc::ptr_eq(named, own) && !own.agrees_with(named, self.planner.settings.as_built)
             }) {
                 return Err(Error::invalid(format!(
                     "it reads `{}` otherwise than a newer cube does",
@@ -149,93 +133,103 @@ impl Query<'_> {
                 )));
             }
         }
-        self.check_fresh(cube)?;
-        fit.filter(conditions)
+        Ok(cube)
     }
 
-    fn check_fresh(&self, cube: &Cube) -> Result<()> {
-        if self.planner.as_built {
-            return Ok(());
+    /// A cube that is out of date is brought up to its files only if no other answers.
+    fn cheapest(
+        &self,
+        fits: &[Fit],
+        more: &[Expr],
+        tables: &[String],
+        pass_over: impl Fn(&str, Error),
+    ) -> Result<Option<RecordBatch>> {
+        let Planner { settings, ledger, .. } = self.planner;
+        let (mut candidates, mut usable) = (Vec::new(), Vec::new());
+        for fit in fits {
+            let candidate = self.cube_of(fit, tables).and_then(|cube| {
+                let conditions = fit.conditions(more)?;
+                Ok((cube.staleness(Need::Rows(&conditions), settings)?.is_some(), fit, cube, conditions))
+            });
+            candidates.extend(candidate.map_err(|why| pass_over(&fit.cube().definition.name, why)));
         }
-        let changes: Vec<&Change> =
-            cube.sources.iter().map(|source| source.change()).collect::<Result<_>>()?;
-        if changes.iter().all(|change| matches!(change, Change::Missing(_) | Change::Unknowable)) {
-            let (notices, name) =
-                (&mut self.planner.ledger.lock().report.notices, &cube.model.definition.name);
-            let notice = format!("the source files of cube {name} cannot be found, so it answers as built");
-            push_new(notices, notice);
-            return Ok(());
-        }
-        match changes.into_iter().find_map(|change| {
-            if let Change::Differs(why) | Change::Missing(why) = change { Some(why) } else { None }
-        }) {
-            Some(why) => {
-                Err(Error::data(format!("{why} since it was built; build it again, or ask for --as-built")))
+        candidates.sort_by_key(|&(stale, ..)| stale);
+        for (stale, fit, cube, conditions) in candidates {
+            if stale && !usable.is_empty() {
+                break;
             }
-            None => Ok(()),
+            let reader = cube.reader(Need::Rows(&conditions), settings, ledger);
+            match reader.and_then(|reader| Ok((fit, fit.filter(&reader, conditions)?, reader))) {
+                Err(damage) if damage.kind() == ErrorKind::Damaged => return Err(damage),
+                Err(why) => pass_over(&fit.cube().definition.name, why),
+                Ok(found) => usable.push(found),
+            }
         }
-    }
-
-    fn cheapest(&self, mut usable: Vec<(&Fit, Filter)>) -> Result<Option<RecordBatch>> {
         if usable.len() > 1 {
-            usable
-                .sort_by_cached_key(|(fit, filter)| fit.aggregation.cost(&fit.cube().reader, filter) as u64);
+            usable.sort_by_cached_key(|(fit, filter, reader)| fit.aggregation.cost(reader, filter) as u64);
         }
-        let run = |(fit, filter): &(&Fit, Filter)| {
-            fit.aggregation.run(&fit.cube().reader, filter, &mut self.planner.ledger.lock())
-        };
-        usable.first().map(run).transpose()
+        usable
+            .first()
+            .map(|(fit, filter, reader)| fit.aggregation.run(reader, filter, &mut ledger.lock()))
+            .transpose()
     }
 
     /// Tells of the fact files that a plan still reads, or refuses it.
     fn account_for_tables(&self, plan: &LogicalPlan) -> Result<()> {
-        let (tables, mut scanned) = (self.planner.tables, Vec::new());
+        let mut stars = Vec::new();
         plan.apply_with_subqueries(|plan| {
-            if let LogicalPlan::TableScan(scan) = plan {
-                scanned.push(scan.table_name.to_string());
-            }
-            Ok(TreeNodeRecursion::Continue)
+            let mut flat = Flat::default();
+            Ok(flat.add(plan).map_or(TreeNodeRecursion::Continue, |_| {
+                stars.push(flat);
+                TreeNodeRecursion::Jump
+            }))
         })?;
-        for table in scanned {
-            let Some(source) = tables.source(&table) else {
-                if let Some(Err(why)) = tables.cube(&table).map(|cube| self.check_fresh(cube)) {
-                    return Err(Error::data(format!("cube {table} is out of date: {why}")));
-                }
-                continue;
-            };
-            let own: Vec<&Cube> =
-                tables.cubes.iter().filter(|cube| cube.model.table(0) == source.name).collect();
-            if own.is_empty()
-                && tables
-                    .cubes
-                    .iter()
-                    .any(|cube| cube.sources.iter().any(|lookup| lookup.name == source.name))
-            {
-                continue;
-            }
-            let report = &mut self.planner.ledger.lock().report;
-            let reasons = report
-                .passed_over
-                .iter()
-                .filter(|(cube, _)| own.iter().any(|own| own.model.definition.name == *cube));
-            let reasons: Vec<String> = reasons.map(|(cube, why)| format!("cube {cube}: {why}")).collect();
-            let why = match (own.is_empty(), reasons.is_empty()) {
-                (true, _) => "it has no cube".to_owned(),
-                (_, true) => "the query asks for its rows, not their aggregates".to_owned(),
-                _ => reasons.join("; "),
-            };
-            if self.cube_only {
-                return Err(Error::invalid(format!("the query needs the files of `{table}`: {why}")));
-            }
-            let notice = format!("reading the files of `{table}`: {why}");
-            push_new(&mut report.notices, notice);
-        }
-        Ok(())
+        stars.iter().try_for_each(|flat| {
+            (0..flat.relations.len()).try_for_each(|relation| self.account_for(flat, relation))
+        })
     }
-}
 
-fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
-    if !list.contains(&item) {
-        list.push(item);
+    fn account_for(&self, flat: &Flat, relation: usize) -> Result<()> {
+        let (tables, table) = (self.planner.tables, &flat.relations[relation].table);
+        let Some(source) = tables.source(table) else { return Ok(()) };
+        let own = Vec::from_iter(tables.cubes.iter().filter(|cube| cube.model.table(0) == source.name));
+        if own.is_empty()
+            && tables.cubes.iter().flat_map(|cube| &cube.sources).any(|lookup| lookup.name == source.name)
+        {
+            return Ok(());
+        }
+        let mut ledger = self.planner.ledger.lock();
+        let of = |own: &&Arc<Cube>| {
+            let name = own.model.definition.name.clone();
+            ledger.report.passed_over.iter().filter(move |(cube, _)| *cube == name)
+        };
+        let reasons =
+            Vec::from_iter(own.iter().flat_map(of).map(|(cube, why)| format!("cube {cube}: {why}")));
+        let why = match (own.is_empty(), reasons.is_empty()) {
+            (true, _) => "it has no cube".to_owned(),
+            (_, true) => "the query asks for its rows, not their aggregates".to_owned(),
+            _ => reasons.join("; "),
+        };
+        for cube in own.iter().filter(|cube| cube.sources[0].table.expires) {
+            let (mut roles, bound) = (
+                Roles { cube: cube.model.clone(), tables: vec![None; flat.relations.len()] },
+                cube.model.bound()?,
+            );
+            roles.tables[relation] = flat.relations[relation].left_on.is_none().then_some(0);
+            let conditions = flat
+                .conditions
+                .iter()
+                .filter_map(|condition| bound.over_dimensions(roles.translate(condition.clone()).ok()?).ok());
+            if let Some(names) = cube.expired_within(&Vec::from_iter(conditions))? {
+                return Err(Error::data(format!(
+                    "the query needs rows of the expired {names}, which exist only in aggregated form: {why}"
+                )));
+            }
+        }
+        if self.planner.settings.cube_only {
+            return Err(Error::invalid(format!("the query needs the files of `{table}`: {why}")));
+        }
+        ledger.notice(format!("reading the files of `{table}`: {why}"));
+        Ok(())
     }
 }

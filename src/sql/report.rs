@@ -8,8 +8,8 @@ use datafusion::arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::error::Result;
-use crate::lookup::{Filter, ReadStats, Reader};
+use crate::error::{Error, Result};
+use crate::lookup::{Answer, Filter, ReadStats, Reader};
 use crate::model::CuboidId;
 
 /// What a query read, and why it did not read less.
@@ -40,7 +40,9 @@ pub struct CubeRead {
     pub cuboid: CuboidId,
     /// Its dimensions in rowkey order, each with the ranges of values that were sought, if not all.
     pub key: Vec<(String, Option<String>)>,
-    /// The shards searched.
+    /// The segments searched.
+    pub segments: u32,
+    /// The most shards searched in one of them.
     pub shards: u16,
     /// The cells read.
     pub cells: u64,
@@ -52,20 +54,36 @@ pub struct CubeRead {
 #[derive(Default)]
 pub(super) struct Ledger {
     pub report: Report,
-    pub reads: Vec<(Arc<Reader>, Filter, ReadStats)>,
+    reads: Vec<(Arc<Reader>, Filter<'static>, ReadStats)>,
 }
 
 pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
 
 impl Ledger {
+    pub fn record(&mut self, reader: &Arc<Reader>, filter: &Filter<'static>, answer: &Answer<'_>) {
+        self.reads.extend(answer.reads.iter().map(|&stats| (reader.clone(), filter.clone(), stats)));
+    }
+
+    pub fn notice(&mut self, notice: String) {
+        if !self.report.notices.contains(&notice) {
+            self.report.notices.push(notice);
+        }
+    }
+
+    pub fn pass_over(&mut self, cube: &str, why: &Error) {
+        let entry = (cube.to_owned(), why.to_string());
+        if !self.report.passed_over.contains(&entry) {
+            self.report.passed_over.push(entry);
+        }
+    }
     fn report(&self) -> Report {
-        let read = |(reader, filter, stats): &(Arc<Reader>, Filter, ReadStats)| {
-            let (schema, ReadStats { cuboid, shards, cells, bytes, .. }) = (reader.schema(), *stats);
-            let columns = schema.cuboid(cuboid).into_iter().flat_map(|at| &schema.cuboids[at].columns);
-            let key = columns
-                .map(|&at| (schema.dimensions[at].name.clone(), filter.describe(reader, at)))
-                .collect();
-            CubeRead { cube: reader.catalog().name.clone(), cuboid, key, shards, cells, bytes }
+        let read = |(reader, filter, stats): &(Arc<Reader>, Filter<'_>, ReadStats)| {
+            let (schema, ReadStats { cuboid, segments, shards, cells, bytes, .. }) =
+                (reader.schema(), *stats);
+            let columns = schema.cuboid(cuboid).map_or(&[][..], |at| &schema.cuboids[at].columns);
+            let names = columns.iter().map(|&at| schema.dimensions[at].name.clone());
+            let key = names.zip(filter.describe(reader, columns)).collect();
+            CubeRead { cube: reader.catalog().name.clone(), cuboid, key, segments, shards, cells, bytes }
         };
         let reads: Vec<CubeRead> = self.reads.iter().map(read).collect();
         let (cells_read, bytes_read) =
@@ -82,6 +100,16 @@ pub struct Rows {
 }
 
 impl Rows {
+    pub(crate) fn of(
+        first: RecordBatch,
+        rest: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        Self {
+            schema: first.schema(),
+            batches: Box::new([Ok(first)].into_iter().chain(rest)),
+            ledger: SharedLedger::default(),
+        }
+    }
     /// The columns.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()

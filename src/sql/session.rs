@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::current::Settings;
 use super::ddl;
 use super::planner::Planner;
 use super::query::{Query, Shape};
@@ -25,7 +26,7 @@ use super::tokens::{self, Tokens};
 use crate::error::{Error, Result};
 use crate::expr::{dialect, scalar};
 use crate::model::{ColumnType, Table, Value, name};
-use crate::source::SourceTable;
+use crate::source::Source;
 use crate::store::Writer;
 
 /// How long a look at the store and at the source files is trusted.
@@ -35,9 +36,7 @@ const MOST_SHAPES: usize = 1024;
 /// One user's SQL statements. Give each thread a session of its own.
 pub struct Session {
     store: Arc<dyn Cubes>,
-    cube_only: bool,
-    as_built: bool,
-    memory_limit: usize,
+    settings: Settings,
     numbering: Numbering,
     functions: HashMap<String, Arc<ScalarUDF>>,
     /// With when they were loaded, and the store's generation then.
@@ -57,9 +56,11 @@ impl Session {
         let (numbering, functions, shapes) = Default::default();
         Self {
             store,
-            cube_only: false,
-            as_built: false,
-            memory_limit: Self::DEFAULT_MEMORY_LIMIT,
+            settings: Settings {
+                cube_only: false,
+                as_built: false,
+                memory_limit: Self::DEFAULT_MEMORY_LIMIT,
+            },
             numbering,
             functions,
             tables: None,
@@ -70,19 +71,19 @@ impl Session {
     /// Makes it an error for a query to read a fact table's files.
     #[must_use]
     pub fn cube_only(self, cube_only: bool) -> Self {
-        Self { cube_only, ..self }
+        Self { settings: Settings { cube_only, ..self.settings }, tables: None, ..self }
     }
 
     /// Lets cubes answer as they were built, whatever has become of their files.
     #[must_use]
     pub fn as_built(self, as_built: bool) -> Self {
-        Self { as_built, tables: None, ..self }
+        Self { settings: Settings { as_built, ..self.settings }, tables: None, ..self }
     }
 
     /// Past this, a query that reads source files spills to disk, or fails if it cannot.
     #[must_use]
     pub fn memory_limit(self, bytes: usize) -> Self {
-        Self { memory_limit: bytes, ..self }
+        Self { settings: Settings { memory_limit: bytes, ..self.settings }, ..self }
     }
 
     /// Adds a scalar function. Its result must depend on its arguments alone, since on a cube it is
@@ -174,7 +175,7 @@ impl Session {
             let mut found = column == GROUPING_ID
                 || cubes.any(|cube| cube.dimension(column).is_ok() || cube.measure(column).is_ok());
             for source in tables.sources.iter().filter(|source| mentioned(&source.name)) {
-                found |= source.schema(self.as_built)?.column_with_name(column).is_some();
+                found |= source.columns(self.settings.as_built)?.column_with_name(column).is_some();
             }
             Ok(found)
         })?;
@@ -185,10 +186,10 @@ impl Session {
         let planner = Planner {
             tables,
             functions: &self.functions,
-            as_built: self.as_built,
+            settings: self.settings,
             ledger: &SharedLedger::default(),
         };
-        work(&Query { planner, cube_only: self.cube_only, memory_limit: self.memory_limit })
+        work(&Query { planner })
     }
 
     fn select(&mut self, tokens: Tokens) -> Result<Rows> {
@@ -251,7 +252,7 @@ impl Session {
                 };
             }
             ddl::Statement::Create { table, content: ddl::Content::Files(files), .. } => {
-                SourceTable::open(&files, self.store.folder().path(), &[])?;
+                Source::new(&table, (*files).clone(), self.store.folder().path(), Vec::new()).surveyed()?;
                 Writer::lock(self.store.folder())?.register(&table, *files)?;
             }
             ddl::Statement::Create { table, content: ddl::Content::Query(query), .. } => {

@@ -1,19 +1,15 @@
-//! What a cube's catalog says, and its bytes.
+//! What a cube's catalog says.
 //!
 //! bincode writes fields by position, so any change to these types is a change of format.
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::codec::{Code, CodeSet, Coder, KeyLayout, dictionary, record};
-use crate::error::{Error, Result};
-use crate::measure::{Measure, State};
-use crate::model::{ColumnType, CuboidId, Datum, Encoding, name};
+use super::Schema;
+use crate::codec::{Code, CodeSet};
+use crate::model::{CuboidId, TimeRange};
+use crate::speed::add_up;
 
-const MAGIC: &[u8; 6] = b"CUBEKV";
-const FORMAT_VERSION: u16 = 1;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {
     pub name: String,
     /// Greater than that of every earlier catalog of this cube.
@@ -22,17 +18,35 @@ pub struct Catalog {
     pub definition: String,
     /// The folder that the definition's paths start from: absolute, then relative to the store.
     pub folders: [String; 2],
+    /// The fact table first.
     pub sources: Vec<SourceInfo>,
     pub schema: Schema,
+    /// In order of time.
     pub segments: Vec<SegmentInfo>,
+    /// Retention has dropped the dated rows before this second.
+    pub horizon: Option<i64>,
+    /// For each state, the values that have been given ids, in the order that they were.
+    pub id_maps: Vec<Vec<BlobId>>,
+    /// The lookup keys of the rows that are in no segment, with each join's digest of them.
+    pub left_out: Option<(BlobId, Vec<u64>)>,
+    pub derived: Option<DerivedInfo>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceInfo {
     pub table: String,
     /// Each column's name and Arrow type.
     pub columns: Vec<(String, String)>,
-    pub files: Vec<Fingerprint>,
+    /// What its files have shown of their types, so that a build need weigh only the new ones.
+    pub survey: Vec<u8>,
+    pub files: Vec<FileRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileRecord {
+    pub fingerprint: Fingerprint,
+    pub presence: Presence,
+    pub tally: Tally,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,141 +56,192 @@ pub struct Fingerprint {
     pub bytes: u64,
     /// Nanoseconds since 1970.
     pub modified: i128,
-    /// The XXH3-64 of its bytes, once a build has read them.
+    /// Of its partition values and its decompressed bytes, once they have been read.
     pub hash: Option<u64>,
 }
 
-/// What all of a cube's segments have in common.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Schema {
-    pub dimensions: Vec<StoredDimension>,
-    pub states: Vec<State>,
-    pub measures: Vec<Measure>,
-    pub rowkey: Vec<usize>,
-    /// In order of id.
-    pub cuboids: Vec<CuboidLayout>,
-    pub shard_by: Option<usize>,
-    pub cells_per_page: u32,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Presence {
+    Present,
+    /// It is gone, and its rows are kept.
+    Expired,
+    /// It has expired, and a later file has its name or its content.
+    Succeeded,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StoredDimension {
-    pub name: String,
-    pub kind: ColumnType,
-    pub encoding: Encoding,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CuboidLayout {
-    pub id: CuboidId,
-    /// Its dimensions, in rowkey order.
-    pub columns: Vec<usize>,
+/// What became of a fact file's rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub read: u64,
+    /// The start of each period that has some, in order, and how many.
+    pub periods: Vec<(i64, u64)>,
+    /// How many were dropped after the joins were tried.
+    pub left_out: u64,
+    /// For each join, how many of those found no match.
+    pub unmatched: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SegmentId(pub u64);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A checksummed file beside the segments, for what is too large for the catalog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlobId(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DerivedInfo {
+    pub blob: BlobId,
+    /// Of the blob's content.
+    pub hash: u64,
+    /// For each join, a derived dimension that is NULL for just the rows without a match.
+    pub witnesses: Vec<Option<usize>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SegmentInfo {
     pub id: SegmentId,
+    pub range: TimeRange,
     /// The fact rows in it.
     pub rows: u64,
-    /// The size of its files.
-    pub bytes: u64,
+    /// The size of its files, and of its SST files alone.
+    pub bytes: (u64, u64),
     /// In the definition's order.
     pub joins: Vec<JoinStats>,
+    /// For each state that is an exact sum, the total of its magnitudes.
+    pub magnitudes: Vec<u64>,
     /// In the schema's order.
     pub dimensions: Vec<DimensionCodes>,
     /// In the schema's order.
     pub cuboids: Vec<CuboidSize>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JoinStats {
     /// The fact rows that found no match.
     pub unmatched: u64,
-    /// A dimension that is NULL for just those rows.
-    pub witness: Option<usize>,
+    /// The dimensions that are NULL for just those rows.
+    pub witnesses: CuboidId,
+    /// For each of the segment's lists of the keys sought, a hash of what they found.
+    pub digests: Vec<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DimensionCodes {
-    /// How many values it has, not counting NULL.
+    /// How many values it has, not counting NULL. Without a dictionary this may be too high.
     pub values: u64,
     /// From its least value's code to its greatest's, and NULL's if it has that.
     pub codes: CodeSet,
+    /// The ends of a dictionary of numbers, so that a segment can be passed over unopened.
+    pub ends: Option<(i128, i128)>,
     pub dictionary_bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CuboidSize {
     pub cells: u64,
     /// Of its keys and values, before block compression.
     pub bytes: u64,
+    /// Zero if the segment lacks this cuboid, as one made for a single query does.
     pub shards: u16,
 }
 
 impl Catalog {
-    pub(super) fn encode(&self) -> Vec<u8> {
-        let mut bytes = [&MAGIC[..], &FORMAT_VERSION.to_be_bytes()].concat();
-        record::write(self, &mut bytes);
-        bytes.extend(xxh3_64(&bytes).to_be_bytes());
-        bytes
+    /// One that has nothing but a schema.
+    pub fn of(schema: Schema) -> Self {
+        let (name, version, definition, folders, sources, segments, horizon, id_maps, left_out, derived) =
+            Default::default();
+        Self {
+            name,
+            version,
+            definition,
+            folders,
+            sources,
+            schema,
+            segments,
+            horizon,
+            id_maps,
+            left_out,
+            derived,
+        }
+    }
+    pub(super) fn blobs(&mut self) -> impl Iterator<Item = &mut BlobId> {
+        let single = self.left_out.iter_mut().map(|(blob, _)| blob);
+        self.id_maps
+            .iter_mut()
+            .flatten()
+            .chain(single)
+            .chain(self.derived.iter_mut().map(|info| &mut info.blob))
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
-        let damaged = || Error::damaged("the catalog");
-        let checked =
-            bytes.split_last_chunk().filter(|(body, sum)| xxh3_64(body) == u64::from_be_bytes(**sum));
-        let (format, body) = checked
-            .and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first_chunk())
-            .ok_or_else(damaged)?;
-        match u16::from_be_bytes(*format) {
-            FORMAT_VERSION => record::read(body).map(|(catalog, _)| catalog).ok_or_else(damaged),
-            other => Err(Error::invalid(format!(
-                "the cube has format {other}, and this cubekv reads format {FORMAT_VERSION}; use a newer cubekv"
-            ))),
+    /// The numbers of its segments and its blobs.
+    pub(super) fn parts(mut self) -> Vec<u64> {
+        let segments = Vec::from_iter(self.segments.iter().map(|segment| segment.id.0));
+        self.blobs().map(|blob| blob.0).chain(segments).collect()
+    }
+
+    /// The fact table's files.
+    pub fn facts(&self) -> &[FileRecord] {
+        &self.sources[0].files
+    }
+
+    /// The rows that found no match in a join, whether or not they were kept.
+    pub fn unmatched(&self, join: usize) -> u64 {
+        let left_out = self.facts().iter().filter_map(|file| file.tally.unmatched.get(join));
+        left_out.chain(self.segments.iter().map(|segment| &segment.joins[join].unmatched)).sum()
+    }
+}
+
+impl SegmentInfo {
+    /// One of which only the cells are known yet.
+    pub fn new(
+        id: SegmentId,
+        magnitudes: Vec<u64>,
+        dimensions: Vec<DimensionCodes>,
+        cuboids: Vec<CuboidSize>,
+    ) -> Self {
+        Self {
+            id,
+            range: TimeRange::UNDATED,
+            rows: 0,
+            bytes: (0, 0),
+            joins: Vec::new(),
+            magnitudes,
+            dimensions,
+            cuboids,
         }
     }
 }
 
-impl Schema {
-    pub fn dimension(&self, name: &str) -> Result<usize> {
-        name::position("dimension", name, self.dimensions.iter().map(|dimension| dimension.name.as_str()))
+impl DimensionCodes {
+    /// `hull` has the codes of its least and its greatest value.
+    pub fn new(values: u64, null: Code, has_null: bool, hull: Option<(Code, Code)>) -> Self {
+        let codes = has_null.then(|| (null.clone(), null)).into_iter().chain(hull).collect();
+        Self { values, codes, ends: None, dictionary_bytes: 0 }
     }
 
-    pub fn measure(&self, name: &str) -> Result<usize> {
-        name::position("measure", name, self.measures.iter().map(|measure| measure.name.as_str()))
-    }
-
-    /// The position of a stored cuboid.
-    pub fn cuboid(&self, id: CuboidId) -> Option<usize> {
-        self.cuboids.binary_search_by_key(&id, |cuboid| cuboid.id).ok()
-    }
-
-    pub fn key_layout(&self, cuboid: &CuboidLayout, codes: &[DimensionCodes]) -> KeyLayout {
-        let width = |&dimension: &usize| {
-            let coder = self.dimensions[dimension].coder();
-            coder.map_or_else(|| dictionary::width(codes[dimension].values), Coder::width)
-        };
-        KeyLayout::new(cuboid.id, cuboid.columns.iter().map(width))
+    pub fn has_null(&self) -> bool {
+        self.codes.hull().is_some_and(|(least, _)| least.0.iter().all(|&limb| limb == 0))
     }
 }
 
-impl StoredDimension {
-    /// `None` if it has a dictionary.
-    pub fn coder(&self) -> Option<Coder> {
-        Coder::new(self.encoding, &self.kind)
+impl Tally {
+    pub fn absorb(&mut self, other: Self) {
+        (self.read, self.left_out) = (self.read + other.read, self.left_out + other.left_out);
+        self.unmatched.resize(other.unmatched.len(), 0);
+        self.unmatched.iter_mut().zip(other.unmatched).for_each(|(own, more)| *own += more);
+        self.periods.extend(other.periods);
+        add_up(&mut self.periods);
+    }
+    /// Its rows in a range of whole periods.
+    pub fn rows_in(&self, range: TimeRange) -> u64 {
+        let from = self.periods.partition_point(|&(start, _)| start < range.start);
+        self.periods[from..].iter().take_while(|&&(start, _)| start < range.end).map(|&(_, rows)| rows).sum()
     }
 
-    /// The code of a value under `coder`, which must hold it unchanged.
-    pub fn code(&self, coder: Coder, datum: Datum<'_>) -> Result<Code> {
-        let (code, exact) = coder.floor(datum);
-        exact.then_some(code).ok_or_else(|| {
-            let (name, value, encoding) = (&self.name, self.kind.value(datum), self.encoding);
-            Error::data(format!(
-                "dimension `{name}`: `{value}` does not fit {encoding}; choose a wider encoding, or dict"
-            ))
-        })
+    /// Whether retention has dropped all its rows.
+    pub fn is_retired(&self, horizon: Option<i64>) -> bool {
+        let retired =
+            |&(start, _): &(i64, u64)| horizon.is_some_and(|end| TimeRange::before(end).contains(start));
+        !self.periods.is_empty() && self.periods.iter().all(retired)
     }
 }

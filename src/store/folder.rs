@@ -2,9 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind::NotFound;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Catalog, SegmentId};
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use super::{BlobId, Catalog, SegmentId, sealed};
 use crate::error::{Error, ErrorKind, Place, Result};
 use crate::model::name;
 
@@ -12,6 +17,7 @@ const CUBE_SUFFIX: &str = ".cube";
 pub(super) const CATALOG: &str = "CATALOG";
 pub(super) const PIN_PREFIX: &str = "version-";
 pub(super) const SEGMENT_PREFIX: &str = "segment-";
+pub(super) const BLOB_PREFIX: &str = "blob-";
 
 #[derive(Clone, Debug)]
 pub struct StoreFolder(PathBuf);
@@ -20,18 +26,61 @@ pub struct StoreFolder(PathBuf);
 #[derive(Debug)]
 pub struct Version {
     pub catalog: Catalog,
-    folder: PathBuf,
-    _pin: File,
+    pub(super) folder: PathBuf,
+    pub(super) pin: Option<Arc<Locked>>,
+    /// Holds the parts that a reader has added for its own use.
+    pub(super) scratch: Option<Arc<TempDir>>,
 }
 
-impl Version {
-    pub fn segment_path(&self, id: SegmentId) -> PathBuf {
-        segment_path(&self.folder, id)
+/// A locked file. Closing it would not free the lock while a child process that is starting has a copy.
+#[derive(Debug)]
+pub(super) struct Locked(pub File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        self.0.unlock().ok();
     }
 }
 
-pub(super) fn segment_path(cube: &Path, id: SegmentId) -> PathBuf {
-    cube.join(format!("{SEGMENT_PREFIX}{}", id.0))
+/// Differs whenever a cube's catalog has been replaced or removed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp(Option<[u8; 8]>);
+
+impl Version {
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        let own = self.scratch.as_ref().map(|scratch| scratch.path().join(name));
+        own.filter(|path| path.exists()).unwrap_or_else(|| self.folder.join(name))
+    }
+
+    pub fn segment_path(&self, id: SegmentId) -> PathBuf {
+        self.path(&segment_name(id))
+    }
+
+    pub fn blob<T: DeserializeOwned>(&self, id: BlobId) -> Result<T> {
+        let path = self.path(&blob_name(id));
+        sealed::read(&path)?
+            .ok_or_else(|| Error::damaged(format!("{} is missing, so the cube", path.display())))
+    }
+
+    /// Checks each blob against its checksum.
+    pub fn check_blobs(&self) -> Result<()> {
+        self.catalog.clone().blobs().try_for_each(|blob| self.blob(*blob))
+    }
+
+    /// The folder that the definition's paths start from. A store that was moved together with its
+    /// sources finds them by the relative path.
+    pub fn source_folder(&self) -> PathBuf {
+        let [absolute, relative] = self.catalog.folders.each_ref().map(PathBuf::from);
+        if absolute.exists() { absolute } else { self.folder.with_file_name("").join(relative) }
+    }
+}
+
+pub(super) fn segment_name(id: SegmentId) -> String {
+    format!("{SEGMENT_PREFIX}{}", id.0)
+}
+
+pub(super) fn blob_name(id: BlobId) -> String {
+    format!("{BLOB_PREFIX}{}", id.0)
 }
 
 pub(super) fn pin_path(cube: &Path, version: u64) -> PathBuf {
@@ -50,11 +99,7 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<String>> {
 }
 
 pub(super) fn read_catalog(cube: &Path) -> Result<Option<Catalog>> {
-    let path = cube.join(CATALOG);
-    match fs::read(&path) {
-        Err(error) if error.kind() == NotFound => Ok(None),
-        bytes => Catalog::decode(&bytes.at(&path)?).map(Some).at(&path),
-    }
+    sealed::read(&cube.join(CATALOG))
 }
 
 impl StoreFolder {
@@ -91,13 +136,39 @@ impl StoreFolder {
         Ok(names)
     }
 
-    pub(super) fn missing(&self, cube: &str) -> Error {
+    fn missing(&self, cube: &str) -> Error {
         let names = self.cubes().unwrap_or_default();
         let hint = match names[..] {
             [] => "it has no cubes; build one, or name another store".to_owned(),
             _ => name::suggestion(cube, names.iter().map(String::as_str)),
         };
         Error::new(ErrorKind::NotFound, format!("no cube `{cube}` in the store {}; {hint}", self.0.display()))
+    }
+
+    pub fn check_has(&self, cube: &str) -> Result<()> {
+        self.has(cube).then_some(()).ok_or_else(|| self.missing(cube))
+    }
+
+    /// Reads just the catalog's checksum.
+    pub fn stamp(&self, cube: &str) -> Stamp {
+        let read = |file: File| {
+            let mut sum = [0; 8];
+            file.read_exact_at(&mut sum, file.metadata()?.len().saturating_sub(8)).map(|()| sum)
+        };
+        Stamp(
+            name::fits_cube(cube)
+                .then(|| File::open(self.cube(cube).join(CATALOG)).and_then(read).ok())
+                .flatten(),
+        )
+    }
+
+    /// A definition's folder as a catalog keeps it.
+    pub fn folders(&self, definition: &Path) -> Result<[String; 2]> {
+        let folder = Path::new(".").join(definition);
+        let absolute = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
+        let relative =
+            pathdiff::diff_paths(&absolute, self.0.canonicalize()?).unwrap_or_else(|| absolute.clone());
+        Ok([absolute, relative].map(|path| path.to_string_lossy().into_owned()))
     }
 
     /// The cube's current version.
@@ -109,7 +180,9 @@ impl StoreFolder {
             let path = pin_path(&folder, catalog.version);
             match File::open(&path).and_then(|pin| pin.lock_shared().map(|()| pin)) {
                 // A writer removes a pin only while it holds it alone.
-                Ok(pin) if path.exists() => return Ok(Version { catalog, folder, _pin: pin }),
+                Ok(pin) if path.exists() => {
+                    return Ok(Version { catalog, folder, pin: Some(Arc::new(Locked(pin))), scratch: None });
+                }
                 Err(error) if error.kind() != NotFound => return Err(error).at(&path),
                 _ if unpinnable.replace(catalog.version) == Some(catalog.version) => {
                     return Err(Error::damaged(format!("{} is missing, so the cube", path.display())));

@@ -3,17 +3,22 @@
 //! It moves keys and values without looking inside them.
 
 mod catalog;
+mod draft;
 mod folder;
 mod registry;
+mod schema;
+mod sealed;
 mod segment;
 mod segment_writer;
 mod writer;
 
 pub use catalog::{
-    Catalog, CuboidLayout, CuboidSize, DimensionCodes, Fingerprint, JoinStats, Schema, SegmentId,
-    SegmentInfo, SourceInfo, StoredDimension,
+    BlobId, Catalog, CuboidSize, DerivedInfo, DimensionCodes, FileRecord, Fingerprint, JoinStats, Presence,
+    SegmentId, SegmentInfo, SourceInfo, Tally,
 };
-pub use folder::{StoreFolder, Version};
+pub use draft::Draft;
+pub use folder::{Stamp, StoreFolder, Version};
+pub use schema::{CuboidLayout, Schema, StoredDimension};
 pub use segment::{BlockCache, Segment};
 pub use segment_writer::{Entries, SegmentWriter};
 pub use writer::Writer;

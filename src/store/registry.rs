@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind::NotFound;
 
-use super::writer::{sync_folder, write_synced};
+use super::sealed::{sync, write_synced};
 use super::{StoreFolder, Writer};
 use crate::error::{Error, Place, Result};
 use crate::model::{Table, name};
@@ -50,11 +50,24 @@ impl Writer {
         Ok(true)
     }
 
+    /// Takes over another store's tables, other than those whose names it has.
+    pub fn copy_tables(&self, from: &StoreFolder) -> Result<()> {
+        let own = self.store.tables()?;
+        for (name, table) in from.tables()?.into_iter().filter(|(name, _)| !own.contains_key(name)) {
+            if self.table_file(&name).is_ok_and(|own| own == table.path) {
+                let (from, to) = (from.path().join(&table.path), self.store.path().join(&table.path));
+                fs::copy(&from, &to).at(&from).and_then(|_| sync(&to))?;
+            }
+            self.register(&name, table)?;
+        }
+        Ok(())
+    }
+
     fn save(&self, tables: &BTreeMap<String, Table>) -> Result<()> {
         let (path, next) =
             (self.store.path().join(REGISTRY), self.store.path().join(format!("{REGISTRY}.next")));
         write_synced(&next, toml::to_string(tables).map_err(Error::invalid)?.as_bytes())?;
         fs::rename(&next, &path).at(&path)?;
-        sync_folder(self.store.path())
+        sync(self.store.path())
     }
 }

@@ -26,6 +26,7 @@ impl From<rocksdb::Error> for Error {
             rocksdb::ErrorKind::Corruption | rocksdb::ErrorKind::NotFound => {
                 Self::damaged(format!("{error}; so the segment"))
             }
+            _ if error.as_ref().contains("No such file") => Self::damaged(format!("{error}; so the segment")),
             _ => Self::new(ErrorKind::Io, error),
         }
     }
@@ -37,7 +38,9 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub fn open(path: &Path, cache: &BlockCache) -> Result<Self> {
+    /// Fails unless its SST files come to `bytes`, since RocksDB takes a manifest that was cut short
+    /// for one that has fewer files.
+    pub fn open(path: &Path, bytes: u64, cache: &BlockCache) -> Result<Self> {
         let (mut options, mut table) = (Options::default(), BlockBasedOptions::default());
         table.set_block_cache(&cache.0);
         options.set_block_based_table_factory(&table);
@@ -49,7 +52,23 @@ impl Segment {
         options.set_stats_persist_period_sec(0);
         let mut uncached = ReadOptions::default();
         uncached.fill_cache(false);
-        Ok(Self { db: DB::open_for_read_only(&options, path, false).at(path)?, uncached })
+        let db = DB::open_for_read_only(&options, path, false).at(path)?;
+        if db.live_files()?.iter().map(|file| file.size as u64).sum::<u64>() != bytes {
+            return Err(Error::damaged(format!("{} lacks a file, so it", path.display())));
+        }
+        Ok(Self { db, uncached })
+    }
+
+    /// Reads every block, which checks it against its checksum.
+    pub fn check(&self) -> Result<()> {
+        let mut uncached = ReadOptions::default();
+        uncached.fill_cache(false);
+        let mut keys = self.db.raw_iterator_opt(uncached);
+        keys.seek_to_first();
+        while keys.valid() {
+            keys.next();
+        }
+        keys.status().at(self.db.path())
     }
 
     /// The value of a key that the catalog or an index says is there. The caller caches it.

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rocksdb::{BlockBasedOptions, DB, DBCompressionType, IngestExternalFileOptions, Options, SstFileWriter};
 
 use super::folder::entries;
-use super::writer::sync_folder;
+use super::sealed::sync;
 use crate::error::{Place, Result};
 use crate::model::Compression;
 
@@ -82,8 +82,8 @@ impl SegmentWriter {
         Ok(file.finish()?)
     }
 
-    /// Makes the files a database, durably, and returns its size.
-    pub fn finish(self) -> Result<u64> {
+    /// Makes the files a database, durably, and returns its size and that of its SST files.
+    pub fn finish(self) -> Result<(u64, u64)> {
         let (db, files) = (DB::open(&self.options, &self.path)?, self.files.into_inner());
         if !files.is_empty() {
             let mut ingestion = IngestExternalFileOptions::default();
@@ -91,17 +91,18 @@ impl SegmentWriter {
             db.ingest_external_file_opts(&ingestion, files)?;
         }
         drop(db);
-        let mut bytes = 0;
+        let mut bytes = (0, 0);
         for name in entries(&self.path)? {
             let path = self.path.join(&name);
             // A read-only open needs no more than these.
             if name == "CURRENT" || name.starts_with("MANIFEST") || name.ends_with(".sst") {
-                bytes += fs::metadata(&path).at(&path)?.len();
+                let len = fs::metadata(&path).at(&path)?.len();
+                bytes = (bytes.0 + len, bytes.1 + if name.ends_with(".sst") { len } else { 0 });
             } else {
                 fs::remove_file(&path).at(&path)?;
             }
         }
-        sync_folder(&self.path)?;
+        sync(&self.path)?;
         Ok(bytes)
     }
 }

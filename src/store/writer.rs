@@ -3,21 +3,24 @@
 //! A cube changes only by the rename of its catalog, after everything that the catalog names is
 //! on disk. Whatever else a failed writer left is removed by the next.
 
+use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::path::Path;
 
-use super::folder::{CATALOG, PIN_PREFIX, SEGMENT_PREFIX, entries, pin_path, read_catalog, segment_path};
-use super::{Catalog, SegmentId, StoreFolder};
+use super::folder::{
+    BLOB_PREFIX, CATALOG, Locked, PIN_PREFIX, SEGMENT_PREFIX, blob_name, entries, pin_path, read_catalog,
+    segment_name,
+};
+use super::sealed::{self, sync, write_synced};
+use super::{BlobId, Catalog, Draft, SegmentId, StoreFolder};
 use crate::error::{Error, ErrorKind, Place, Result};
 
 const LOCK: &str = "LOCK";
 const NEXT_CATALOG: &str = "CATALOG.next";
 
 pub struct Writer {
-    pub(super) store: StoreFolder,
-    _lock: File,
+    pub store: StoreFolder,
+    _lock: Locked,
 }
 
 impl Writer {
@@ -30,53 +33,44 @@ impl Writer {
             Err(TryLockError::Error(error)) => return Err(error).at(&path),
             Err(TryLockError::WouldBlock) => {
                 let message = format!(
-                    "another build or drop is writing to {}; try again when it ends",
+                    "another build, merge, restore or drop is writing to {}; try again when it ends",
                     store.path().display()
                 );
                 return Err(Error::new(ErrorKind::Busy, message));
             }
         }
-        let writer = Self { store: store.clone(), _lock: lock };
+        let writer = Self { store: store.clone(), _lock: Locked(lock) };
         writer.reclaim();
         Ok(writer)
     }
 
-    /// A number that this cube has never used, for a version or a segment. It follows the clock, so
-    /// that a cube dropped and built again does not repeat itself.
-    pub fn next_number(&self, cube: &str) -> Result<u64> {
+    /// Starts a new version of a cube.
+    pub fn draft(&self, cube: &str) -> Result<Draft> {
         let folder = self.store.cube(cube);
-        if let Err(error) = read_catalog(&folder)
-            && error.kind() != ErrorKind::Damaged
-        {
-            return Err(error);
-        }
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64);
-        let used = [numbered(&folder, PIN_PREFIX)?, numbered(&folder, SEGMENT_PREFIX)?].concat();
-        Ok(used.into_iter().fold(now, |next, used| next.max(used + 1)))
+        fs::create_dir_all(&folder).at(&folder)?;
+        let used = [PIN_PREFIX, SEGMENT_PREFIX, BLOB_PREFIX].map(|prefix| numbered(&folder, prefix));
+        Ok(Draft::new(folder, used.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten()))
     }
 
-    pub fn segment_path(&self, cube: &str, id: SegmentId) -> PathBuf {
-        segment_path(&self.store.cube(cube), id)
+    pub fn publish(&self, draft: &Draft, mut catalog: Catalog) -> Result<()> {
+        let folder = &draft.folder;
+        catalog.version = draft.number();
+        sealed::write(&folder.join(NEXT_CATALOG), &catalog)?;
+        let pin = pin_path(folder, catalog.version);
+        write_synced(
+            &pin,
+            String::from_iter(catalog.parts().iter().map(|part| format!("{part}\n"))).as_bytes(),
+        )?;
+        sync(folder)?;
+        sync(self.store.path())?;
+        fs::rename(folder.join(NEXT_CATALOG), folder.join(CATALOG)).at(folder)?;
+        sync(folder)
     }
 
-    pub fn publish(&self, catalog: &Catalog) -> Result<()> {
-        let folder = self.store.cube(&catalog.name);
-        let segments: String = catalog.segments.iter().map(|segment| format!("{}\n", segment.id.0)).collect();
-        write_synced(&pin_path(&folder, catalog.version), segments.as_bytes())?;
-        write_synced(&folder.join(NEXT_CATALOG), &catalog.encode())?;
-        sync_folder(&folder)?;
-        sync_folder(self.store.path())?;
-        fs::rename(folder.join(NEXT_CATALOG), folder.join(CATALOG)).at(&folder)?;
-        sync_folder(&folder)
-    }
-
-    pub fn drop_cube(store: &StoreFolder, cube: &str) -> Result<()> {
-        if !store.has(cube) {
-            return Err(store.missing(cube));
-        }
-        let (_writer, folder) = (Self::lock(store)?, store.cube(cube));
+    pub fn drop_cube(&self, cube: &str) -> Result<()> {
+        let folder = self.store.cube(cube);
         fs::remove_file(folder.join(CATALOG)).at(&folder)?;
-        sync_folder(&folder)
+        sync(&folder)
     }
 
     /// What cannot be removed now does no harm, and the next writer tries again.
@@ -93,16 +87,17 @@ impl Drop for Writer {
     }
 }
 
-/// Removes the versions that are neither current nor pinned, and the segments of no other.
+/// Removes the versions that are neither current nor pinned, and the parts of no other.
 fn reclaim(cube: &Path) -> Result<()> {
     let current = read_catalog(cube)?;
-    let mut needed: Vec<u64> =
-        current.iter().flat_map(|catalog| &catalog.segments).map(|segment| segment.id.0).collect();
-    for version in numbered(cube, PIN_PREFIX)? {
-        if current.as_ref().is_some_and(|catalog| catalog.version == version) {
-            continue;
-        }
-        let path = pin_path(cube, version);
+    let mut others = numbered(cube, PIN_PREFIX)?;
+    others.retain(|&version| current.as_ref().is_none_or(|catalog| catalog.version != version));
+    if !others.is_empty() {
+        // Until the rename that replaced a version is durable, a power cut could bring it back.
+        sync(cube)?;
+    }
+    let mut needed: HashSet<u64> = current.into_iter().flat_map(Catalog::parts).collect();
+    for path in others.into_iter().map(|version| pin_path(cube, version)) {
         let pin = File::options().append(true).open(&path)?;
         match pin.try_lock() {
             Ok(()) => fs::remove_file(&path)?,
@@ -112,7 +107,10 @@ fn reclaim(cube: &Path) -> Result<()> {
         }
     }
     for segment in numbered(cube, SEGMENT_PREFIX)?.into_iter().filter(|segment| !needed.contains(segment)) {
-        fs::remove_dir_all(segment_path(cube, SegmentId(segment)))?;
+        fs::remove_dir_all(cube.join(segment_name(SegmentId(segment))))?;
+    }
+    for blob in numbered(cube, BLOB_PREFIX)?.into_iter().filter(|blob| !needed.contains(blob)) {
+        fs::remove_file(cube.join(blob_name(BlobId(blob))))?;
     }
     fs::remove_file(cube.join(NEXT_CATALOG)).ok();
     if entries(cube)?.is_empty() {
@@ -123,12 +121,4 @@ fn reclaim(cube: &Path) -> Result<()> {
 
 fn numbered(folder: &Path, prefix: &str) -> Result<Vec<u64>> {
     Ok(entries(folder)?.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect())
-}
-
-pub(super) fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {
-    File::create(path).and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all())).at(path)
-}
-
-pub(super) fn sync_folder(path: &Path) -> Result<()> {
-    File::open(path).and_then(|folder| folder.sync_all()).at(path)
 }

@@ -1,12 +1,11 @@
 //! The binary, as a shell sees it.
 
-use std::process::{Command, Output};
+use std::process::Output;
 
 use crate::sandbox::Sandbox;
 
 fn run(sandbox: &Sandbox, arguments: &[&str]) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cubekv"));
-    command.current_dir(&sandbox.folder).env("CUBEKV_STORE", "store").args(arguments).output().unwrap()
+    sandbox.command(arguments).output().unwrap()
 }
 
 #[track_caller]
@@ -62,7 +61,7 @@ fn get_plan_stats_list_and_drop() {
         (&11.into(), &2.into(), &"k".into())
     );
     assert!(printed(&sandbox, "stats sales").contains("└─0 ()"));
-    assert!(printed(&sandbox, "list --format csv").contains("\nSales,4,4,11,"));
+    assert!(printed(&sandbox, "list --format csv").contains("\nSales,4,1,4,11,"));
     printed(&sandbox, "drop sales");
     assert_eq!(printed(&sandbox, "list --format json"), "[]\n");
 }
@@ -125,7 +124,7 @@ fn query_explain_and_output() {
     assert!(
         String::from_utf8(explained)
             .unwrap()
-            .contains("cuboid 1 (k in [NULL, \\u{1b}[2J, to =1+1]): 1 shard(s), 3 cells")
+            .contains("cuboid 1 (k in [NULL, \\u{1b}[2J, to =1+1]): 1 segment(s), 1 shard(s), 3 cells")
     );
 
     assert!(
@@ -136,4 +135,34 @@ fn query_explain_and_output() {
         "create external table o stored as parquet location 'out.parquet'; select * from o; drop table o";
     assert_eq!(run(&sandbox, &["query", sql, "--format", "csv"]).stdout, b"s\n5.10\n");
     assert!(sandbox.folder.path().join("out.parquet").exists());
+}
+
+#[test]
+fn segments_dry_run_verify_and_export() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/1.csv", "d,k,v\n2024-01-31,a,1\n2024-02-01,a,2\n");
+    sandbox.build("dimensions = ['d', 'k']\ntables.t = 't'\nmeasures.s = 'sum(v)'\nsegments = { column = 'd', every = 'month' }").unwrap();
+    sandbox.write("t/2.csv", "d,k,v\n2024-03-01,b,4\n");
+    assert_eq!(
+        printed(&sandbox, "build cube.toml --dry-run --format csv"),
+        "from,until,action,reason\n2024-03-01T00:00:00,2024-04-01T00:00:00,add,new rows in t/2.csv\n"
+    );
+    let states = printed(&sandbox, "segments c --format csv");
+    assert_eq!(
+        Vec::from_iter(states.lines().map(|line| line.split(',').nth(7).unwrap())),
+        ["state", "fresh", "fresh", "not built"]
+    );
+    printed(&sandbox, "build cube.toml --memory 64MB");
+    assert_eq!(
+        printed(&sandbox, "verify c --sources --format csv"),
+        "segments,cells,against_sources\n3,12,3\n"
+    );
+    assert_eq!(
+        printed(&sandbox, "export c --format csv"),
+        "d,k,s\n2024-01-31,a,1\n2024-02-01,a,2\n2024-03-01,b,4\n"
+    );
+    printed(&sandbox, "export c --cuboid 2 --output k.parquet");
+    let back = "create external table e stored as parquet location 'k.parquet'; select * from e order by k";
+    assert_eq!(run(&sandbox, &["query", back, "--format", "csv"]).stdout, b"k,s\na,3\nb,4\n");
+    assert_eq!(run(&sandbox, &["export", "c", "--cuboid", "4"]).status.code(), Some(2));
 }

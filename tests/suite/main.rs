@@ -2,12 +2,16 @@
 
 mod commands;
 mod definitions;
+mod durability;
 mod expressions;
 mod files;
+mod histories;
 mod joins;
 mod oracle;
 mod reads;
+mod refresh;
 mod sandbox;
+mod sketches;
 mod sql;
 mod store;
 mod typed_files;

@@ -189,6 +189,13 @@ impl World {
             random.usize(1..5),
             encodings.join(", "),
         );
+        let time = all.iter().find(|name| ["day", "moment"].contains(name));
+        let every = random.choice(["month", "year"]).unwrap();
+        let toml = toml
+            + &time.map_or(String::new(), |time| {
+                format!("\nsegments = {{ column = '{time}', every = '{every}' }}")
+            });
+        let memory = [usize::MAX, self.rows.len() * 600][random.usize(..2)];
         let column = |like: Value<'static>, value: &dyn Fn(&Row) -> Value<'static>| {
             array(&like, self.rows.iter().map(value).collect())
         };
@@ -211,6 +218,7 @@ impl World {
         let third = self.rows.len() / 3;
         let options = BuildOptions::default()
             .threads(3)
+            .memory(memory)
             .table("t", [batch.slice(0, third), batch.slice(third, self.rows.len() - third)]);
         sandbox.store.build_with(&Definition::parse(&toml).unwrap(), &options).unwrap();
         sandbox.store.cube("c").unwrap()

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use cubekv::arrow::array::RecordBatch;
 use cubekv::{Cube, Definition, Error, Result, Store, Value};
@@ -18,8 +19,32 @@ impl Sandbox {
         Self { store: Store::open(folder.path().join("store")).unwrap(), folder }
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn found(&self, pattern: &str) -> Vec<PathBuf> {
+        glob::glob(self.path(pattern).to_str().unwrap()).unwrap().map(|path| path.unwrap()).collect()
+    }
+
+    pub fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    /// The binary, on this store.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_cubekv"));
+        command.current_dir(&self.folder).env("CUBEKV_STORE", "store").args(arguments);
+        command
+    }
+
+    /// A query's rows, in a session of its own.
+    pub fn sql(&self, sql: &str) -> Result<Vec<String>> {
+        Ok(lines(&self.store.session().query(sql)?.to_batch()?))
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
-        let path = self.folder.path().join(name);
+        let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path

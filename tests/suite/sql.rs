@@ -84,7 +84,7 @@ fn changed_files_are_never_answered_from_the_old_cube() {
     assert!(total(sandbox.store.session()).ends_with("--as-built\n16.75\n"));
     assert!(total(sandbox.store.session().cube_only(true)).contains("t.csv has changed"));
     assert!(total(sandbox.store.session().as_built(true)).ends_with("\n15.75\n"));
-    refused(sandbox.store.session().query("select * from c"), &["out of date"]);
+    refused(sandbox.store.session().cube_only(true).query("select * from c"), &["out of date"]);
     ["t.csv", "shops.csv"].iter().for_each(|file| fs::remove_file(sandbox.folder.path().join(file)).unwrap());
     assert!(total(sandbox.store.session()).ends_with("answers as built\n15.75\n"));
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use cubekv::{BuildOptions, Cube, Definition, ErrorKind, Result, Stage, Store};
 
-use crate::sandbox::{Sandbox, cells, refused};
+use crate::sandbox::{Sandbox, cells, lines, refused};
 
 fn build(sandbox: &Sandbox, rows: &str) -> Result<Cube> {
     sandbox.write("t.csv", format!("k,v\n{rows}\n"));
@@ -14,10 +14,7 @@ fn build(sandbox: &Sandbox, rows: &str) -> Result<Cube> {
 }
 
 fn found(sandbox: &Sandbox, pattern: &str) -> Vec<PathBuf> {
-    glob::glob(&format!("{}/store/{pattern}", sandbox.folder.path().display()))
-        .unwrap()
-        .map(|path| path.unwrap())
-        .collect()
+    sandbox.found(&format!("store/{pattern}"))
 }
 
 fn reopened(folder: &Path) -> Result<Cube> {
@@ -40,11 +37,16 @@ fn a_failed_build_leaves_the_store_as_it_was() {
 fn a_reader_keeps_its_version_until_it_lets_go() {
     let sandbox = Sandbox::new();
     // This one has not yet opened its segment.
-    let first = build(&sandbox, "a,1").unwrap();
+    let live = build(&sandbox, "a,1").unwrap();
+    let first = live.snapshot().unwrap();
     assert_eq!(cells(&build(&sandbox, "a,2").unwrap()), ["a|2"]);
+    assert_eq!(cells(&live), ["a|2"]);
     sandbox.store.drop_cube("C").unwrap();
+    refused(live.scan().run(), &["no cube `c`"]);
+    drop(live);
+
     assert_eq!(refused(sandbox.store.cube("c"), &["no cube `c`"]).kind(), ErrorKind::NotFound);
-    assert_eq!((cells(&first), found(&sandbox, "*/segment-*").len()), (vec!["a|1".to_owned()], 1));
+    assert_eq!(cells(&first), ["a|1"]);
     drop(first);
     build(&sandbox, "a,3").unwrap();
     assert_eq!(found(&sandbox, "*/segment-*").len(), 1);
@@ -96,7 +98,7 @@ fn a_second_writer_is_told_and_readers_go_on() {
 fn a_file_that_changes_while_it_is_read_fails_the_build() {
     let sandbox = Sandbox::new();
     build(&sandbox, "a,1").unwrap();
-    let path = sandbox.folder.path().join("t.csv");
+    let path = sandbox.write("t.csv", "k,v\na,2\n");
     refused(
         build_while(&sandbox, move || fs::write(&path, "k,v\na,1\n\n").unwrap()),
         &["t.csv", "changed while it was read"],
@@ -106,17 +108,19 @@ fn a_file_that_changes_while_it_is_read_fails_the_build() {
 #[test]
 fn damage_is_an_error_and_a_rebuild_mends_it() {
     let sandbox = Sandbox::new();
+    build(&sandbox, "a,1").unwrap();
     for pattern in ["*/CATALOG", "*/segment-*/*.sst"] {
-        build(&sandbox, "a,1").unwrap();
         for path in found(&sandbox, pattern) {
             let mut bytes = fs::read(&path).unwrap();
             bytes[20] ^= 1;
             fs::write(path, bytes).unwrap();
         }
-        let read = reopened(sandbox.folder.path()).and_then(|cube| cube.scan().run());
-        assert_eq!(refused(read, &["damaged"]).kind(), ErrorKind::Damaged);
+        let read = || reopened(sandbox.folder.path()).and_then(|cube| cube.scan().run());
+        assert_eq!(refused(read(), &["damaged", "--rebuild"]).kind(), ErrorKind::Damaged);
+        let definition = Definition::read(sandbox.path("cube.toml")).unwrap();
+        sandbox.store.build_with(&definition, &BuildOptions::default().rebuild(true)).unwrap();
+        assert_eq!(lines(&read().unwrap()), ["1"]);
     }
-    assert_eq!(cells(&build(&sandbox, "a,2").unwrap()), ["a|2"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import build
 import queries
 import reads
+import refresh
 from result import Result
 from workspace import Workspace
 
@@ -16,6 +17,11 @@ GROUPS: dict[str, Callable[[Workspace], list[Result]]] = {
     "build": build.store_sales_cube,
     "process": reads.process,
     "sql": queries.dashboard,
+    "segments": refresh.lookups,
+    "distinct": refresh.distinct,
+    "refresh": refresh.one_day,
+    "memory": refresh.memory,
+    "growth": refresh.growth,
 }
 
 

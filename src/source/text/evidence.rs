@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use chrono::Timelike;
+use serde::{Deserialize, Serialize};
 
 use super::fields::{Fields, Quoting};
 use super::number::{self, Number, plain_integer};
@@ -46,14 +47,14 @@ enum Clue {
 const CLUES: usize = Clue::Nanoseconds as usize + 1;
 
 /// A value and its place. A partition folder's line is zero.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Sighting {
-    file: usize,
+    file: String,
     line: u64,
     value: String,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
     /// The earliest value that showed each clue.
     first: [Option<Sighting>; CLUES],
@@ -66,11 +67,16 @@ impl Evidence {
         self.first.iter().all(Option::is_none)
     }
 
+    /// Whether a value would be another number under the other decimal mark.
+    pub fn has_either_mark(&self) -> bool {
+        self.has(Clue::EitherMark)
+    }
+
     fn has(&self, clue: Clue) -> bool {
         self.first[clue as usize].is_some()
     }
 
-    pub fn see(&mut self, fields: &Fields, column: usize, file: usize, options: &TextOptions) {
+    pub fn see(&mut self, fields: &Fields, column: usize, file: &Path, options: &TextOptions) {
         let mut block = Self::default();
         for (&span, &line) in fields.columns[column].iter().zip(&fields.lines) {
             if let Some(text) = fields.get(span, options) {
@@ -80,7 +86,7 @@ impl Evidence {
         self.merge(block);
     }
 
-    pub fn see_partition(&mut self, value: Option<&str>, file: usize, options: &TextOptions) {
+    pub fn see_partition(&mut self, value: Option<&str>, file: &Path, options: &TextOptions) {
         value.into_iter().for_each(|value| self.weigh(value, Quoting::Bare, (file, 0), options));
     }
 
@@ -94,7 +100,7 @@ impl Evidence {
     }
 
     #[inline]
-    fn weigh(&mut self, text: &str, quoting: Quoting, (file, line): (usize, u64), options: &TextOptions) {
+    fn weigh(&mut self, text: &str, quoting: Quoting, (file, line): (&Path, u64), options: &TextOptions) {
         // More words add nothing to a column that is known to be text.
         if self.has(Clue::Text)
             && matches!(text.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', .., b'A'..=b'Z' | b'a'..=b'z'])
@@ -105,7 +111,11 @@ impl Evidence {
         let Self { first, digits } = self;
         let mut note = |clue: Clue, shown: bool| {
             if shown && first[clue as usize].is_none() {
-                first[clue as usize] = Some(Sighting { file, line, value: text.chars().take(80).collect() });
+                first[clue as usize] = Some(Sighting {
+                    file: file.display().to_string(),
+                    line,
+                    value: text.chars().take(80).collect(),
+                });
             }
         };
         let mut widen = |mark: usize, whole: u32, scale: u32| {
@@ -158,12 +168,11 @@ impl Evidence {
         declared: Option<ColumnType>,
         options: &TextOptions,
         semicolons: bool,
-        paths: &[&Path],
     ) -> (Parser, Option<Doubt>) {
         let seen = |clue: Clue| {
             self.first[clue as usize].as_ref().map(|Sighting { file, line, value }| match line {
-                0 => format!("`{value}` ({})", paths[*file].display()),
-                _ => format!("`{value}` ({}, line {line})", paths[*file].display()),
+                0 => format!("`{value}` ({file})"),
+                _ => format!("`{value}` ({file}, line {line})"),
             })
         };
         let as_text = format!("or keep it as text with types = {{ {column} = \"string\" }}");

@@ -19,4 +19,4 @@ pub use evidence::Evidence;
 pub use file::{Block, TextFile};
 pub use options::TextOptions;
 pub use parser::Parser;
-pub use stream::read_to_string;
+pub use stream::{decompressed, read_to_string};

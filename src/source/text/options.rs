@@ -5,6 +5,7 @@ use encoding_rs::Encoding;
 use crate::error::{Error, Place, Result};
 use crate::model::{ColumnType, Table, name};
 
+#[derive(Clone)]
 pub struct TextOptions {
     pub delimiter: Option<u8>,
     pub decimal: Option<u8>,

@@ -14,15 +14,19 @@ use crate::error::{Error, Place, Result};
 
 pub type Stream = Box<dyn Read + Send>;
 
-/// A byte order mark overrides `encoding`. With neither, the bytes pass as they are.
-pub fn open(path: &Path, encoding: Option<&'static Encoding>) -> Result<Stream> {
+pub fn decompressed(path: &Path) -> Result<Stream> {
     let file = BufReader::new(File::open(path)?);
-    let bytes: Stream = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+    Ok(match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("gz" | "gzip") => Box::new(MultiGzDecoder::new(file)),
         Some("zst" | "zstd") => Box::new(zstd::Decoder::with_buffer(file)?),
         Some("zip") => only_entry(file)?,
         _ => Box::new(file),
-    };
+    })
+}
+
+/// A byte order mark overrides `encoding`. With neither, the bytes pass as they are.
+pub fn open(path: &Path, encoding: Option<&'static Encoding>) -> Result<Stream> {
+    let bytes = decompressed(path)?;
     let mut decoder = DecodeReaderBytesBuilder::new();
     Ok(Box::new(
         decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes),

@@ -11,7 +11,7 @@ pub const REPEATED: u32 = u32::MAX;
 /// An array beats a hash table while it has no more than this many slots per key.
 const SLOTS_PER_KEY: usize = 16;
 
-pub struct JoinIndex {
+pub struct KeyIndex {
     numbering: Numbering,
     /// The row of each numbered key. Number zero is that of any other key, and of NULL.
     rows: Vec<u32>,
@@ -24,7 +24,7 @@ enum Numbering {
     Hashed { columns: Vec<ValueSet>, pairs: Vec<ValueSet> },
 }
 
-impl JoinIndex {
+impl KeyIndex {
     /// A key that none of the `rows` rows has finds the row after them.
     pub fn new(keys: &[ArrayRef], rows: usize) -> Result<Self> {
         let (mut least, mut greatest) = (i128::MAX, i128::MIN);

@@ -1,0 +1,92 @@
+//! Aggregated rows, by period, waiting to become segments.
+
+use std::collections::BTreeMap;
+
+use super::probed::Sought;
+use super::spill::Spilled;
+use crate::cells::Partial;
+use crate::error::Result;
+use crate::measure::{Sketch, StateKind};
+use crate::model::TimeRange;
+
+/// Stands for the period of the rows that the joins or the filter left out.
+pub const LEFT_OUT: i64 = i64::MAX;
+const VALUE_COUNTER: StateKind = StateKind::Registers(16);
+
+#[derive(Default)]
+pub struct Pile {
+    /// By the start of their period. Each thread has made its own.
+    pub periods: BTreeMap<i64, Vec<Period>>,
+    /// For each dimension, its values, if they were asked to be counted.
+    values: Vec<Sketch>,
+}
+
+#[derive(Default)]
+pub struct Period {
+    pub rows: u64,
+    /// For each join, how many found no match.
+    pub unmatched: Vec<u64>,
+    pub sought: Vec<Sought>,
+    /// Their key columns are the stored dimensions, as declared. A key may be in several cells.
+    pub chunks: Vec<Chunk>,
+}
+
+pub enum Chunk {
+    Held(Partial),
+    Spilled(Spilled),
+}
+
+impl Chunk {
+    pub fn load(self) -> Result<Partial> {
+        match self {
+            Self::Held(partial) => Ok(partial),
+            Self::Spilled(spilled) => spilled.read(),
+        }
+    }
+}
+
+impl Pile {
+    pub fn count_values(&mut self, partial: &Partial) {
+        self.values.resize(partial.dictionaries.len(), Sketch::Empty);
+        for (column, counter) in self.values.iter_mut().enumerate() {
+            partial
+                .values_in(column)
+                .for_each(|datum| counter.merge(VALUE_COUNTER, &Sketch::One(datum.stable_hash())));
+        }
+    }
+
+    /// Nearly how many values each of so many dimensions has, however the rows were shared out.
+    pub fn cardinalities(&self, dimensions: usize) -> Vec<u64> {
+        (0..dimensions)
+            .map(|at| self.values.get(at).map_or(0, |values| values.count(VALUE_COUNTER)))
+            .collect()
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other
+            .periods
+            .into_iter()
+            .for_each(|(start, more)| self.periods.entry(start).or_default().extend(more));
+        self.values.resize(self.values.len().max(other.values.len()), Sketch::Empty);
+        self.values.iter_mut().zip(&other.values).for_each(|(own, more)| own.merge(VALUE_COUNTER, more));
+    }
+
+    /// Takes out the periods of a range.
+    pub fn take(&mut self, range: TimeRange) -> Vec<Period> {
+        self.periods
+            .extract_if(range.start..range.end, |_, _| true)
+            .flat_map(|(_, periods)| periods)
+            .collect()
+    }
+
+    pub fn has(&self, range: TimeRange) -> bool {
+        self.periods.range(range.start..range.end).next().is_some()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let chunks = self.periods.values().flatten().flat_map(|period| &period.chunks);
+        chunks
+            .map(|chunk| if let Chunk::Held(partial) = chunk { partial.cells.heap_bytes() } else { 0 })
+            .sum()
+    }
+}

@@ -1,0 +1,160 @@
+//! Which rows answer for a cube: those that were built, or those together with what its files now hold.
+
+use std::sync::{Arc, OnceLock};
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, lit};
+
+use super::cube_model::CubeModel;
+use super::implication::implies;
+use super::report::SharedLedger;
+use crate::build::{Overlay, Wanted, overlay};
+use crate::error::{Error, Result};
+use crate::lookup::Reader;
+use crate::model::{TimeRange, Value};
+use crate::source::{Source, named};
+use crate::store::FileRecord;
+
+/// A session's settings for reading.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub as_built: bool,
+    pub cube_only: bool,
+    pub memory_limit: usize,
+}
+
+pub struct Cube {
+    pub model: Arc<CubeModel>,
+    /// Its tables, each with what the build saw of it. The fact table is first.
+    pub sources: Vec<Arc<Source>>,
+    /// For aggregates, for those that reach past the retention, and for the cube as a table.
+    overlays: [OnceLock<Result<Overlay>>; 3],
+}
+
+/// What a cube is asked for.
+#[derive(Clone, Copy)]
+pub enum Need<'a> {
+    /// Its fact table's rows that meet these conditions on the dimensions.
+    Rows(&'a [Expr]),
+    /// Its own cells.
+    Cells,
+}
+
+impl Cube {
+    pub fn new(model: Arc<CubeModel>, sources: Vec<Arc<Source>>) -> Self {
+        Self { model, sources, overlays: Default::default() }
+    }
+
+    fn is_without_sources(&self) -> Result<bool> {
+        self.sources.iter().try_fold(true, |all, source| Ok(all && source.is_missing()?))
+    }
+
+    fn reaches_past_retention(&self, need: Need<'_>) -> bool {
+        let horizon = self.model.reader.catalog().horizon;
+        matches!((need, horizon), (Need::Rows(conditions), Some(end)) if self.may_touch(conditions, TimeRange::before(end)))
+    }
+
+    /// Why the cube as built does not answer, if it does not.
+    pub fn staleness(&self, need: Need<'_>, settings: Settings) -> Result<Option<String>> {
+        if settings.as_built || self.is_without_sources()? {
+            return Ok(None);
+        }
+        for source in &self.sources {
+            if let Some(why) = source.difference()? {
+                return Ok(Some(format!("{why} since it was built")));
+            }
+        }
+        Ok(self
+            .reaches_past_retention(need)
+            .then(|| "retention has dropped rows that the query may count".to_owned()))
+    }
+
+    pub fn reader(&self, need: Need<'_>, settings: Settings, ledger: &SharedLedger) -> Result<Arc<Reader>> {
+        let CubeModel { reader, definition, .. } = &*self.model;
+        let Some(why) = self.staleness(need, settings)? else {
+            if !settings.as_built && self.is_without_sources()? {
+                ledger.lock().notice(format!(
+                    "the source files of cube {} cannot be found, so it answers as built",
+                    definition.name
+                ));
+            }
+            return Ok(reader.clone());
+        };
+        let (retired, always) = (self.reaches_past_retention(need), matches!(need, Need::Cells));
+        let made = self.overlays[usize::from(retired) + 2 * usize::from(always)].get_or_init(|| {
+            let wanted =
+                Wanted { retired, always, may_read: !settings.cube_only, memory: settings.memory_limit };
+            let made = overlay(
+                (reader, definition, &self.sources),
+                wanted,
+                &format!("{why}; build it again, or ask for --as-built"),
+            );
+            made.inspect(|made| ledger.lock().report.source_bytes_read += made.read.1)
+        });
+        let Overlay { reader, holes, read: (files, _) } = made.as_ref().map_err(Error::clone)?;
+        let conditions = if let Need::Rows(conditions) = need { conditions } else { &[] };
+        if let Some((_, error)) = holes.iter().find(|(range, _)| self.may_touch(conditions, *range)) {
+            return Err(error.clone());
+        }
+        if *files > 0 {
+            ledger.lock().notice(format!(
+                "reading {files} of the files of `{}` beside cube {}: {why}",
+                self.sources[0].name, definition.name
+            ));
+        }
+        Ok(reader.clone())
+    }
+
+    /// The names of the expired files that may have had rows that meet these conditions on the dimensions.
+    pub fn expired_within(&self, conditions: &[Expr]) -> Result<Option<String>> {
+        let Some(every) = self.model.reader.schema().segmenting.map(|by| by.every) else {
+            return Ok(Some(named(self.sources[0].expired()?)).filter(|names| !names.is_empty()));
+        };
+        let touched = |files: &[&FileRecord]| {
+            let starts = files.iter().flat_map(|file| &file.tally.periods).map(|&(start, _)| start);
+            let dated = starts.clone().filter(|&start| start != TimeRange::UNDATED.start);
+            let hull = dated.clone().min().zip(dated.max().and_then(|last| every.period(last)));
+            let undated =
+                starts.min().filter(|&start| start == TimeRange::UNDATED.start).map(|_| TimeRange::UNDATED);
+            // Of a row that was left out, the time is not known.
+            files
+                .iter()
+                .any(|file| file.tally.periods.iter().map(|&(_, rows)| rows).sum::<u64>() < file.tally.read)
+                || hull
+                    .map(|(start, last)| TimeRange { start, ..last })
+                    .into_iter()
+                    .chain(undated)
+                    .any(|range| self.may_touch(conditions, range))
+        };
+        let mut files = Vec::from_iter(self.sources[0].expired()?);
+        let any = touched(&files);
+        files.retain(|file| any && touched(&[file]));
+        Ok((!files.is_empty()).then(|| named(files)))
+    }
+
+    /// False only if it is provable that no row in `range` meets the conditions.
+    fn may_touch(&self, conditions: &[Expr], range: TimeRange) -> bool {
+        let (reader, second) = (&self.model.reader, 1_000_000_000);
+        let avoids = |at: usize| -> Result<bool> {
+            let (scope, kind) = (reader.scope()?, &reader.schema().dimensions[at].kind);
+            let time = |nanos| {
+                Result::<_>::Ok(lit(ScalarValue::try_from_array(
+                    &kind.array([&Value::Timestamp(nanos)].into_iter())?,
+                    0,
+                )?))
+            };
+            let mut outside = scope.column(at).is_not_null();
+            if range != TimeRange::UNDATED {
+                outside = scope
+                    .column(at)
+                    .is_null()
+                    .or(scope.column(at).gt(time(i128::from(range.end) * second - 1)?));
+            }
+            if range.ends().is_some() {
+                outside = outside.or(scope.column(at).lt(time(i128::from(range.start) * second)?));
+            }
+            Ok(implies(conditions, &outside, scope))
+        };
+        !reader.schema().segmenting.is_some_and(|by| avoids(by.dimension).unwrap_or(false))
+    }
+}
