@@ -3,27 +3,29 @@
 //! Late files, merges, changed definitions and spills all come down to this. Cells that do not fit in
 //! memory together become several temporary segments, which `pieces` then merges.
 
+use std::iter::Peekable;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::budget::Budget;
 use super::carry::Carry;
+use super::crews::share;
 use super::cuboids::{self, Parent};
 use super::encode::Encoder;
 use super::lookups::Lookups;
-use super::pile::Period;
+use super::pile::{Chunk, Period};
 use super::{BuildOptions, pieces};
 use crate::cells::Partial;
 use crate::codec::record;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::lookup::{Cache, Part, Reader};
 use crate::measure::Lane;
 use crate::model::{Compression, CuboidId, TimeRange};
 use crate::store::{Catalog, Draft, JoinStats, Schema, SegmentInfo, SegmentWriter};
 
 /// The most pieces that are merged at once.
-const MOST_PIECES: usize = 64;
+const MOST_PIECES: usize = 100;
 const PIECE_PAGE_CELLS: u32 = 1024;
 /// Threads that mostly wait for the disk.
 const FINISHERS: usize = 8;
@@ -50,18 +52,31 @@ pub struct Content<'a> {
 }
 
 /// A segment whose files are written, and that is not yet a database.
-pub struct Written(pub SegmentInfo, pub SegmentWriter);
+struct Written(SegmentInfo, SegmentWriter);
 
 impl Written {
     fn finish(self) -> Result<SegmentInfo> {
         Ok(SegmentInfo { bytes: self.1.finish()?, ..self.0 })
     }
 
-    pub fn finish_all(all: Vec<Self>) -> Result<Vec<SegmentInfo>> {
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(all.len().clamp(1, FINISHERS)).build();
-        let threads = threads.map_err(|error| Error::new(ErrorKind::Io, error))?;
-        threads.install(|| all.into_par_iter().map(Self::finish).collect())
+    fn finish_all(all: Vec<Self>) -> Result<Vec<SegmentInfo>> {
+        share(all.len().min(FINISHERS), all.into_iter().map(Ok), Self::finish)
     }
+}
+
+/// As many of the next chunks as fit in `room`, and at least one.
+fn fill(
+    chunks: &mut Peekable<impl Iterator<Item = Result<Chunk>>>,
+    room: usize,
+) -> Option<Result<Vec<Chunk>>> {
+    chunks.peek()?;
+    let mut weight = 0;
+    let mut fits = |next: &Result<Chunk>| {
+        let first = weight == 0;
+        weight += next.as_ref().map_or(0, Chunk::weight);
+        first || weight <= room
+    };
+    Some(std::iter::from_fn(|| chunks.next_if(&mut fits)).collect())
 }
 
 impl Site<'_> {
@@ -69,7 +84,44 @@ impl Site<'_> {
         self.schema.shards_of(cuboid, if self.is_piece { u64::MAX } else { cells })
     }
 
-    pub fn segment(self, content: Content<'_>) -> Result<Written> {
+    /// Makes segments, several at once if they are many and small. They come in no promised order.
+    pub fn segments(self, contents: Vec<Content<'_>>) -> Result<Vec<SegmentInfo>> {
+        let cell_bytes = 4 * self.schema.stored().len() + 8 * self.schema.states.len();
+        let weight = |content: &Content<'_>| {
+            let stored = content
+                .stored
+                .iter()
+                .map(|(part, info)| info.cuboids[part.schema().base()].cells as usize * cell_bytes);
+            stored
+                .chain(content.periods.iter().flat_map(|period| &period.chunks).map(Chunk::weight))
+                .sum::<usize>()
+        };
+        let (total, largest) =
+            contents.iter().map(weight).fold((0, 1), |(total, most), own| (total + own, own.max(most)));
+        let crews =
+            rayon::current_num_threads().min((total / 2).min(self.budget.whole_base()) / largest).max(1);
+        let site = Site { budget: self.budget.shared(crews), ..self };
+        Written::finish_all(share(crews, contents.into_iter().map(Ok), |content| site.segment(content))?)
+    }
+
+    /// A stored segment's base cuboid, a little at a time.
+    fn base_of(self, part: Part<'_>, carry: &Carry) -> impl Iterator<Item = Result<Chunk>> {
+        let (mut shards, base) = (Vec::from_iter(part.pages(part.schema().base())), part.schema().base());
+        let mut left = part.info.cuboids[base].cells;
+        let mut next = move || {
+            while let Some(pages) = shards.last_mut() {
+                if let Some(cells) = pages.read(self.budget.piece() / 3)? {
+                    left = left.wrapping_sub(cells.len as u64);
+                    return carry.apply(part, cells, self.schema).map(|partial| Some(Chunk::Held(partial)));
+                }
+                shards.pop();
+            }
+            (left == 0).then_some(None).ok_or_else(|| Error::damaged("a segment lacks cells, so it"))
+        };
+        std::iter::from_fn(move || next().transpose())
+    }
+
+    fn segment(self, content: Content<'_>) -> Result<Written> {
         let (joins, probed) = self.joins(&content)?;
         let stored_rows = content.stored.iter().map(|(_, info)| info.rows);
         let rows = stored_rows.chain(content.periods.iter().map(|period| period.rows)).sum();
@@ -79,39 +131,21 @@ impl Site<'_> {
             ..self.schema.clone()
         };
         let piece = Site { schema: &schema, is_piece: true, ..self };
-        let (mut held, mut weight, mut pieces) = (Vec::new(), 0, Vec::new());
-        let mut add = |partial: Partial| {
-            let (more, room) = (
-                partial.weight(),
-                if pieces.is_empty() { self.budget.whole_base() } else { self.budget.piece() },
-            );
-            if weight + more > room && !held.is_empty() {
-                pieces.push(piece.of_cells(std::mem::take(&mut held), &[])?.finish()?);
-                weight = 0;
-            }
-            weight += more;
-            held.push(partial);
-            Result::<_>::Ok(())
-        };
-        for (&(part, _), carry) in content.stored.iter().zip(content.carry.iter().cycle()) {
-            let mut left = part.info.cuboids[part.schema().base()].cells;
-            for mut pages in part.pages(part.schema().base()) {
-                while let Some(cells) = pages.read(self.budget.piece() / 3)? {
-                    left = left.wrapping_sub(cells.len as u64);
-                    add(carry.apply(part, cells, self.schema)?)?;
-                }
-            }
-            (left == 0).then_some(()).ok_or_else(|| Error::damaged("a segment lacks cells, so it"))?;
-        }
-        content
-            .periods
-            .into_iter()
-            .flat_map(|period| period.chunks)
-            .try_for_each(|chunk| add(chunk.load()?))?;
-        let Written(info, files) = if pieces.is_empty() {
-            self.of_cells(held, &probed)?
+        let stored = content.stored.iter().zip(content.carry.iter().cycle());
+        let piled = content.periods.into_iter().flat_map(|period| period.chunks).map(Ok);
+        let mut chunks =
+            stored.flat_map(|(&(part, _), carry)| self.base_of(part, carry)).chain(piled).peekable();
+        let first = fill(&mut chunks, self.budget.whole_base()).expect("a segment has rows")?;
+        let Written(info, files) = if chunks.peek().is_none() {
+            self.of_cells(first, &probed)?
         } else {
-            pieces.push(piece.of_cells(held, &[])?.finish()?);
+            let mut pieces = vec![piece.of_cells(first, &[])?.finish()?];
+            let crews = rayon::current_num_threads().min(2);
+            let (site, rest) = (
+                Site { budget: self.budget.shared(crews), ..piece },
+                std::iter::from_fn(|| fill(&mut chunks, self.budget.piece())),
+            );
+            pieces.extend(share(crews, rest, |chunks| site.of_cells(chunks, &[])?.finish())?);
             while pieces.len() > MOST_PIECES {
                 let some = pieces.drain(..MOST_PIECES.min(pieces.len() - MOST_PIECES + 1)).collect();
                 pieces.push(piece.of_pieces(&schema, some, &[])?.finish()?);
@@ -156,8 +190,9 @@ impl Site<'_> {
         Ok((stats, bytes))
     }
 
-    fn of_cells(self, parts: Vec<Partial>, probed: &[u8]) -> Result<Written> {
-        let Partial { dictionaries, cells } = Partial::merge(parts)?;
+    fn of_cells(self, chunks: Vec<Chunk>, probed: &[u8]) -> Result<Written> {
+        let Partial { dictionaries, cells } =
+            Partial::merge(chunks.into_iter().map(Chunk::load).collect::<Result<_>>()?)?;
         let (encoder, blocks) = Encoder::new(self, &dictionaries, &cells)?;
         drop(dictionaries);
         let columns = self.schema.cuboids[self.schema.base()].columns.clone();

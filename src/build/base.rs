@@ -27,6 +27,8 @@ use crate::store::{Draft, Tally};
 
 /// The slot of the rows that are left out, and of a code whose period is not yet known.
 const NO_SLOT: u32 = 0;
+/// More periods than this in one build are taken for a mistake.
+const MOST_PERIODS: usize = 50_000;
 
 /// What aggregating takes.
 #[derive(Clone, Copy)]
@@ -197,6 +199,12 @@ impl<'a> Thread<'a> {
                     Error::data(format!("{}: `{}` is outside the calendar", rows.place(row), dimension.name))
                 };
                 self.slots[code] = self.slot(period.ok_or_else(outside)?.start);
+                if self.periods.len() > MOST_PERIODS + 1 {
+                    let every = segmenting.every;
+                    return Err(Error::data(format!(
+                        "the rows lie in more than {MOST_PERIODS} {every}s; give segments a longer `every`"
+                    )));
+                }
             }
         }
         Ok(gather(&self.slots, &codes[at]))
@@ -239,12 +247,12 @@ impl<'a> Thread<'a> {
     fn flush(&mut self, to_disk: bool) -> Result<()> {
         let (Base { star, lookups, .. }, slots) = (self.base, std::mem::take(&mut self.slots));
         let cells = std::mem::replace(&mut self.cells, Self::no_cells(star)).finish();
-        let dictionary = |(own, shared): (&mut ValueSet, &Option<PerRow<_>>)| match shared {
-            Some(PerRow { known: (_, values), .. }) => Arc::clone(values),
-            None => Arc::new(std::mem::take(own).into_values()),
+        let shared = Vec::from_iter(lookups.codes.iter().map(|coded| Some(coded.as_ref()?.known.1.clone())));
+        let dictionary = |(own, shared): (&mut ValueSet, &Option<_>)| {
+            shared.clone().unwrap_or_else(|| Arc::new(std::mem::take(own).into_values()))
         };
         let partial = Partial {
-            dictionaries: self.dictionaries.iter_mut().zip(&lookups.codes).map(dictionary).collect(),
+            dictionaries: self.dictionaries.iter_mut().zip(&shared).map(dictionary).collect(),
             cells,
         };
         let Some(draft) = self.base.draft.filter(|_| partial.cells.len > 0) else { return Ok(()) };
@@ -267,7 +275,8 @@ impl<'a> Thread<'a> {
             let partial = Partial { dictionaries: dictionaries.clone(), cells };
             period.chunks.push(match to_disk {
                 true => Chunk::Spilled(
-                    loaded(self.spill, || Ok(Spill::new(draft.spill_file()?, kinds())))?.write(partial)?,
+                    loaded(self.spill, || Ok(Spill::new(draft.spill_file()?, kinds())))?
+                        .write(partial, shared.clone())?,
                 ),
                 false => Chunk::Held(partial),
             });

@@ -27,12 +27,17 @@ impl Budget {
         Self(self.0.saturating_sub(bytes).max(self.0 / 4))
     }
 
+    /// What each of so many has.
+    pub fn shared(self, among: usize) -> Self {
+        Self(self.0 / among)
+    }
+
     /// A base cuboid needs about twice its size again to be sorted and to have children.
     pub fn whole_base(self) -> usize {
         self.0 / 3
     }
 
-    /// A piece of a base cuboid that does not fit, small enough for two threads to derive from.
+    /// A piece of a base cuboid that does not fit, small enough for two to be made at once.
     pub fn piece(self) -> usize {
         self.0 / 6
     }

@@ -6,7 +6,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::lookups::{Lookups, coded, marks_misses};
 use super::star::Star;
-use crate::cells::{Cells, Partial};
 use crate::codec::record;
 use crate::error::{Place, Result};
 use crate::lookup::DerivedTable;
@@ -50,11 +49,7 @@ pub fn save(
             let values = star.explain(bound, table.evaluate(bound, table.rows + 1));
             let (codes, values) = coded(&values.within(|| format!("dimension `{}`", dimension.name))?)?;
             witnesses[at] = witnesses[at].or(marks_misses(&codes).then_some(position));
-            let cells = Cells::new(rows.len(), vec![gather(&codes, &rows)], Vec::new());
-            let Partial { mut dictionaries, mut cells } =
-                Partial::merge(vec![Partial { dictionaries: vec![values], cells }])?;
-            let (values, codes) = (dictionaries.remove(0), cells.keys.remove(0));
-            copy.columns.push((position, Arc::unwrap_or_clone(values), Arc::unwrap_or_clone(codes)));
+            copy.columns.push((position, Arc::unwrap_or_clone(values), gather(&codes, &rows)));
         }
         tables.push(copy);
     }

@@ -9,8 +9,8 @@ use datafusion::arrow::compute::concat;
 use rayon::prelude::*;
 
 use super::probed::Findings;
-use super::star::{FACT, Star};
-use crate::cells::KeyIndex;
+use super::star::{FACT, Star, columns_in};
+use crate::cells::{Cells, KeyIndex, Partial};
 use crate::codec::ValueSet;
 use crate::error::{Error, Place, Result};
 use crate::expr::{Bound, ColumnRef};
@@ -126,7 +126,27 @@ impl Lookups {
         let (matches, codes) = (matches.collect(), codes.collect());
         let filters = star.filters.iter().map(per_row).collect();
         let arguments = star.arguments.iter().map(|(_, bound)| per_row(bound)).collect();
-        Ok(Self { tables, indexes, findings, matches, codes, filters, arguments })
+        let mut lookups = Self { tables, indexes, findings, matches, codes, filters, arguments };
+        lookups.free_columns(star);
+        Ok(lookups)
+    }
+
+    /// Frees the columns that only the coded dimensions and the joins' keys needed.
+    fn free_columns(&mut self, star: &Star) {
+        let uncoded = star
+            .dimensions
+            .iter()
+            .zip(&self.codes)
+            .filter(|(_, coded)| coded.is_none())
+            .map(|((_, bound), _)| bound);
+        let read = star.joins.iter().flat_map(|join| &join.probes).chain(&star.filters).chain(uncoded);
+        let read = read.chain(star.arguments.iter().map(|(_, bound)| bound));
+        for (table, lookup) in (1..).zip(&mut self.tables) {
+            if star.derived.iter().all(|(_, bound)| bound.only_table() != Some(table)) {
+                let needed = columns_in(read.clone(), table);
+                lookup.columns.retain(|(column, _)| needed.contains(column));
+            }
+        }
     }
 
     /// The dimensions that are NULL for just the rows that find no match in a join.
@@ -153,7 +173,11 @@ impl Lookups {
 pub fn coded(values: &ArrayRef) -> Result<Coded> {
     let (mut dictionary, mut codes) = (ValueSet::default(), vec![0; values.len()]);
     for_each_datum(values, |row, datum| codes[row] = dictionary.insert(datum))?;
-    Ok((codes, Arc::new(dictionary.into_values())))
+    // Sorted once here, it need not be sorted for each segment.
+    let (dictionaries, cells) =
+        (vec![Arc::new(dictionary.into_values())], Cells::new(codes.len(), vec![codes], Vec::new()));
+    let Partial { mut dictionaries, mut cells } = Partial::merge(vec![Partial { dictionaries, cells }])?;
+    Ok((Arc::unwrap_or_clone(cells.keys.remove(0)), dictionaries.remove(0)))
 }
 
 /// Whether the row of NULLs is the only one whose code is NULL's.

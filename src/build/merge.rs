@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::assembly::{Content, Site, Written};
+use super::assembly::{Content, Site};
 use super::budget::Budget;
 use super::carry::Carry;
 use super::{Action, BuildOptions, BuildReport, SegmentChange};
@@ -41,10 +41,8 @@ pub fn merge(
             is_piece: false,
         };
         let stored = chosen.clone().map(|at| (reader.part(at), reader.part(at).info)).collect();
-        let written = options.on_threads(|| {
-            site.segment(Content { range, stored, carry: Some(&carry), periods: Vec::new() })
-        })?;
-        catalog.segments.splice(chosen, Written::finish_all(vec![written])?);
+        let content = Content { range, stored, carry: Some(&carry), periods: Vec::new() };
+        catalog.segments.splice(chosen, options.on_threads(|| site.segments(vec![content]))?);
         writer.publish(&draft, catalog.clone())?;
     }
     Ok(BuildReport { changes, ..BuildReport::of(&catalog, started)? })

@@ -10,6 +10,7 @@ mod binder;
 mod budget;
 mod calendar;
 mod carry;
+mod crews;
 mod cuboids;
 mod derived;
 mod encode;

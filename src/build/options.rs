@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 
 /// How to run a build or a merge.
 #[derive(Clone, Default)]
@@ -102,8 +102,7 @@ impl BuildOptions {
 
     /// Runs `work` on threads of its own, so that it holds up no reader's.
     pub(super) fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(self.threads).stack_size(8 << 20).build();
-        threads.map_err(|error| Error::new(ErrorKind::Io, error))?.install(work)
+        super::crews::on_threads(self.threads, work)
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::assembly::{Content, Site, Written};
+use super::assembly::{Content, Site};
 use super::base::Base;
 use super::budget::Budget;
 use super::carry::Carry;
@@ -98,10 +98,10 @@ fn base_only(
     let (Base { lookups, budget, options, .. }, base) = (refresh.base, schema.base());
     let schema = Schema { cuboids: schema.cuboids[base..].to_vec(), ..schema.clone() };
     let site = Site { draft, schema: &schema, budget, options, lookups: Some(lookups), is_piece: false };
-    let written = contents.into_iter().filter(|(_, periods)| !periods.is_empty());
-    let written = written
-        .map(|(range, periods)| site.segment(Content { range, stored: Vec::new(), carry: None, periods }));
-    let mut segments = Written::finish_all(written.collect::<Result<_>>()?)?;
+    let contents = contents.into_iter().filter(|(_, periods)| !periods.is_empty());
+    let contents =
+        contents.map(|(range, periods)| Content { range, stored: Vec::new(), carry: None, periods });
+    let mut segments = site.segments(contents.collect())?;
     segments
         .iter_mut()
         .for_each(|segment| drop(segment.cuboids.splice(..0, vec![CuboidSize::default(); base])));

@@ -16,8 +16,10 @@ use crate::model::{Datum, Values};
 use crate::speed::partition_point;
 use crate::store::{CuboidSize, DimensionCodes, Entries, SegmentWriter};
 
-/// What one piece contributes to a round of merging. More would leave the CPU's cache.
-const MOST_ROUND_BYTES: usize = 1 << 19;
+/// The most that is read from one piece at a time.
+const MOST_READ_BYTES: usize = 1 << 19;
+/// The cells that are gathered from the pieces and sorted together. More would leave the CPU's cache.
+const ROUND_BYTES: usize = 1 << 21;
 
 /// Writes the merged segment, and gives its dimensions' codes and its cuboids' sizes.
 pub fn merge(
@@ -141,7 +143,7 @@ struct Merger<'a> {
 struct Cursor<'a> {
     piece: usize,
     pages: Pages<'a>,
-    cells: Option<Cells>,
+    cells: Cells,
     done: usize,
 }
 
@@ -153,8 +155,8 @@ impl Merger<'_> {
         if self.site.shards(id, largest) == self.site.shards(id, u64::MAX) {
             return Ok(self.site.shards(id, largest));
         }
-        self.stream(cuboid, None, |round| {
-            cells += round.len as u64;
+        self.stream(cuboid, None, |_, len| {
+            cells += len as u64;
             Ok(())
         })?;
         Ok(self.site.shards(id, cells))
@@ -167,8 +169,8 @@ impl Merger<'_> {
         for &(cuboid, shard, shards) in task {
             let layout = self.site.schema.key_layout(&self.site.schema.cuboids[cuboid], self.codes);
             let pager = Pager { layout: &layout, shard: Shard(shard), page_cells };
-            let (mut waiting, mut index, mut size) = (Vec::<Cells>::new(), Vec::new(), (0, 0));
-            let mut page = |cells: &Cells, len: usize| {
+            let (mut index, mut size) = (Vec::new(), (0, 0));
+            let page = |cells: &Cells, len: usize| {
                 let columns = Vec::from_iter(cells.keys.iter().map(|limbs| (None, &limbs[..])));
                 let written = pager.pages(&columns, &cells.lanes, 0..len);
                 Pager::index(&written[0], &mut index);
@@ -182,19 +184,7 @@ impl Merger<'_> {
                     if full { self.files.write(&std::mem::take(run)) } else { Ok(()) }
                 })
             };
-            self.stream(cuboid, (shards > 1).then_some(shard), |round| {
-                waiting.push(round);
-                if waiting.iter().map(|cells| cells.len).sum::<usize>() >= page_cells {
-                    let cells = Cells::concat(std::mem::take(&mut waiting))?;
-                    let whole = cells.len / page_cells * page_cells;
-                    page(&cells, whole)?;
-                    waiting.extend((whole < cells.len).then(|| cells.slice(whole..cells.len)));
-                }
-                Ok(())
-            })?;
-            if !waiting.is_empty() {
-                Cells::concat(waiting).and_then(|cells| page(&cells, cells.len))?;
-            }
+            self.stream(cuboid, (shards > 1).then_some(shard), page)?;
             let before = indexes.bytes();
             pager.push_index(&index, &mut indexes);
             sizes.push((size.0, size.1 + (indexes.bytes() - before) as u64));
@@ -203,58 +193,78 @@ impl Merger<'_> {
         Ok((indexes, sizes))
     }
 
-    /// Gives `each` the merged cells of one shard, or of all as one, in order and a round at a time.
+    /// Merges one shard, or all as one. `each` is given sorted cells and how many of them to take, which
+    /// until the end is a whole number of pages.
     fn stream(
         &self,
         cuboid: usize,
         shard: Option<u16>,
-        mut each: impl FnMut(Cells) -> Result<()>,
+        mut each: impl FnMut(&Cells, usize) -> Result<()>,
     ) -> Result<()> {
-        let mut cursors = Vec::new();
+        let shards = if shard.is_some() { 1 } else { usize::from(self.parts[0].info.cuboids[cuboid].shards) };
+        let (bytes, mut cursors) =
+            (MOST_READ_BYTES.min(self.site.budget.per_thread() / self.parts.len() / shards), Vec::new());
         for (piece, part) in self.parts.iter().enumerate() {
-            let wanted =
-                (0..).zip(part.pages(cuboid)).filter(|&(own, _)| shard.is_none_or(|shard| shard == own));
-            cursors.extend(wanted.map(|(_, pages)| Cursor { piece, pages, cells: None, done: 0 }));
+            for (_, mut pages) in
+                (0..).zip(part.pages(cuboid)).filter(|&(own, _)| shard.is_none_or(|shard| shard == own))
+            {
+                cursors.extend(self.read(cuboid, piece, &mut pages, bytes)?.map(|cells| Cursor {
+                    piece,
+                    pages,
+                    cells,
+                    done: 0,
+                }));
+            }
         }
-        let bytes = MOST_ROUND_BYTES.min(self.site.budget.per_thread() / cursors.len() / 2);
-        loop {
-            cursors.iter_mut().try_for_each(|cursor| self.top_up(cuboid, cursor, bytes))?;
-            cursors.retain(|cursor| cursor.cells.is_some());
-            let in_hand = cursors.iter().filter_map(|cursor| cursor.cells.as_ref());
-            // No cell that is still unread can come before the least of the last cells in hand.
-            let Some(bound) = in_hand.map(|cells| Vec::from_iter(cells.key(cells.len - 1))).min() else {
-                return Ok(());
-            };
-            let mut round = Vec::new();
-            for Cursor { cells, done, .. } in &mut cursors {
-                let Some(own) = cells else { continue };
-                let end = partition_point(*done..own.len, |row| own.key(row).le(bound.iter().copied()));
-                match std::mem::replace(done, end) {
-                    0 if end == own.len => round.extend(cells.take()),
-                    start => round.extend((start < end).then(|| own.slice(start..end))),
+        let Some(Cursor { cells: first, .. }) = cursors.first() else { return Ok(()) };
+        let page_cells = self.site.schema.cells_per_page as usize;
+        let (mut round, full) =
+            (first.slice(0..0), (ROUND_BYTES * first.len / first.heap_bytes()).max(page_cells));
+        // No cell that is still unread can come before the least of the last cells in hand.
+        while let Some(least) =
+            cursors.iter().map(|cursor| &cursor.cells).min_by(|a, b| a.key(a.len - 1).cmp(b.key(b.len - 1)))
+        {
+            let bound = Vec::from_iter(least.key(least.len - 1));
+            for Cursor { piece, pages, cells, done } in &mut cursors {
+                let within = |row| cells.key(row).le(bound.iter().copied());
+                if within(*done) {
+                    let end = partition_point(*done..cells.len, within);
+                    round.extend(cells, std::mem::replace(done, end)..end);
+                }
+                if *done == cells.len
+                    && let Some(more) = self.read(cuboid, *piece, pages, bytes)?
+                {
+                    (*cells, *done) = (more, 0);
                 }
             }
-            each(if round.len() == 1 { round.remove(0) } else { Cells::concat(round)?.sorted()? })?;
+            cursors.retain(|cursor| cursor.done < cursor.cells.len);
+            if round.len >= full || cursors.is_empty() {
+                let sorted = round.sorted()?;
+                let taken =
+                    if cursors.is_empty() { sorted.len } else { sorted.len / page_cells * page_cells };
+                each(&sorted, taken)?;
+                round = sorted.slice(taken..sorted.len);
+                round.reserve(if cursors.is_empty() { 0 } else { 2 * full });
+            }
         }
+        Ok(())
     }
 
-    /// Reads on once half of the cells in hand are merged, so that every round is a large one.
-    fn top_up(&self, cuboid: usize, cursor: &mut Cursor<'_>, bytes: usize) -> Result<()> {
-        if cursor.cells.as_ref().is_some_and(|cells| cursor.done < cells.len / 2) {
-            return Ok(());
-        }
-        let (rest, mut more) =
-            (cursor.cells.take().filter(|cells| cursor.done < cells.len), cursor.pages.read(bytes)?);
-        let mut limb = 0;
+    /// A piece's next cells, in the merged codes.
+    fn read(
+        &self,
+        cuboid: usize,
+        piece: usize,
+        pages: &mut Pages<'_>,
+        bytes: usize,
+    ) -> Result<Option<Cells>> {
+        let (Some(mut cells), mut limb) = (pages.read(bytes)?, 0) else { return Ok(None) };
         for &dimension in &self.site.schema.cuboids[cuboid].columns {
-            if let (Some(cells), Some(ranks)) = (&mut more, self.ranks[dimension].get(cursor.piece)) {
+            if let Some(ranks) = self.ranks[dimension].get(piece) {
                 ranks.recode(&mut Arc::make_mut(&mut cells.keys[limb])[..]);
             }
             limb += self.parts[0].stored(dimension).limbs();
         }
-        let all =
-            Vec::from_iter(rest.map(|cells| cells.slice(cursor.done..cells.len)).into_iter().chain(more));
-        (cursor.cells, cursor.done) = ((!all.is_empty()).then(|| Cells::concat(all)).transpose()?, 0);
-        Ok(())
+        Ok(Some(cells))
     }
 }

@@ -37,6 +37,14 @@ pub enum Chunk {
 }
 
 impl Chunk {
+    /// Roughly the memory that it takes to be merged.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Held(partial) => partial.weight(),
+            Self::Spilled(spilled) => spilled.weight,
+        }
+    }
+
     pub fn load(self) -> Result<Partial> {
         match self {
             Self::Held(partial) => Ok(partial),

@@ -77,7 +77,7 @@ impl Sought {
 /// What each key of one join's lookup table stands for.
 pub struct Findings {
     class: u64,
-    of_rows: Vec<Option<u64>>,
+    of_rows: Vec<u64>,
     /// The rows that have keys, in order of key.
     sorted: Vec<u32>,
     /// For each row, a hash of the columns on which the cells depend.
@@ -102,6 +102,7 @@ impl Findings {
         let (of_rows, deciding) = (key_numbers(keys)?, columns_in(star.deciding(), join + 1));
         let mut sorted =
             Vec::from_iter((0..table.rows as u32).filter(|&row| of_rows[row as usize].is_some()));
+        let of_rows = Vec::from_iter(of_rows.iter().map(|key| key.unwrap_or(0)));
         sorted.sort_unstable_by_key(|&row| of_rows[row as usize]);
         Ok(Self {
             class: keys.iter().try_fold(0, |all, key| class(key).map(|own| mix(all, own)))?,
@@ -123,7 +124,10 @@ impl Findings {
     pub fn keys<'a>(&self, sought: impl Iterator<Item = &'a Sought>, mut earlier: Vec<u64>) -> Vec<u64> {
         for sought in sought {
             earlier.extend(
-                sought.rows().filter_map(|row| *self.of_rows.get(row)?).chain(sought.missed.iter().copied()),
+                sought
+                    .rows()
+                    .filter_map(|row| self.of_rows.get(row).copied())
+                    .chain(sought.missed.iter().copied()),
             );
         }
         earlier.sort();
@@ -139,11 +143,11 @@ impl Findings {
         let (mut rest, mut digest) = (&self.sorted[..], 0_u64);
         for &key in keys {
             let (key_of, mut reach) = (|row: &u32| self.of_rows[*row as usize], 1);
-            while rest.get(reach).is_some_and(|row| key_of(row) < Some(key)) {
+            while rest.get(reach).is_some_and(|row| key_of(row) < key) {
                 reach *= 2;
             }
-            rest = &rest[rest[..reach.min(rest.len())].partition_point(|row| key_of(row) < Some(key))..];
-            let found = rest.iter().take_while(|row| key_of(row) == Some(key));
+            rest = &rest[rest[..reach.min(rest.len())].partition_point(|row| key_of(row) < key)..];
+            let found = rest.iter().take_while(|row| key_of(row) == key);
             let each = found.map(|&row| mix(key, hashes[row as usize]));
             digest = each.fold(digest.wrapping_add(self.class), u64::wrapping_add);
         }
@@ -151,7 +155,7 @@ impl Findings {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.of_rows.len() * (size_of::<Option<u64>>() + size_of::<u32>() + 2 * size_of::<u64>())
+        self.of_rows.len() * (size_of::<u32>() + size_of::<u64>() * (2 + usize::from(self.decides())))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::assembly::{Content, Site, Written};
+use super::assembly::{Content, Site};
 use super::base::Base;
 use super::budget::Budget;
 use super::calendar::Calendar;
@@ -298,7 +298,7 @@ impl Build<'_> {
             lookups: Some(lookups),
             is_piece: false,
         };
-        let (mut segments, mut written) = (Vec::<SegmentInfo>::new(), Vec::new());
+        let (mut segments, mut contents) = (Vec::<SegmentInfo>::new(), Vec::new());
         for Target { range, stored: own, change } in targets {
             if change.is_none() {
                 segments.push(refresh.segments[own[0]].clone());
@@ -306,14 +306,9 @@ impl Build<'_> {
             }
             let stored =
                 own.iter().filter_map(|&at| Some((stored?.part(at), &refresh.segments[at]))).collect();
-            written.push(site.segment(Content {
-                range,
-                stored,
-                carry,
-                periods: refresh.pile.take(range),
-            })?);
+            contents.push(Content { range, stored, carry, periods: refresh.pile.take(range) });
         }
-        segments.extend(Written::finish_all(written)?);
+        segments.extend(site.segments(contents)?);
         segments.sort_by_key(|segment| segment.range);
         let info = |(source, files): (&Arc<Source>, _)| Ok(source.surveyed()?.info(&source.name, files));
         let mut catalog = Catalog {

@@ -9,6 +9,7 @@ use crate::cells::{Cells, Partial};
 use crate::codec::{Page, PageWriter, Rows, StateColumn, dictionary, record};
 use crate::error::{Error, Place, Result};
 use crate::measure::StateKind;
+use crate::model::Values;
 
 const PAGE_CELLS: usize = 1 << 16;
 
@@ -19,7 +20,15 @@ pub struct Spill {
 }
 
 /// Where some cells lie in a spill.
-pub struct Spilled(Arc<Spill>, u64, usize);
+pub struct Spilled {
+    spill: Arc<Spill>,
+    start: u64,
+    len: usize,
+    cells: usize,
+    pub weight: usize,
+    /// The dictionaries that are in memory anyway.
+    shared: Vec<Option<Arc<Values>>>,
+}
 
 fn put(bytes: &[u8], out: &mut Vec<u8>) {
     record::write(&bytes.len(), out);
@@ -32,12 +41,18 @@ impl Spill {
     }
 
     /// `partial` has at least one cell.
-    pub fn write(self: &Arc<Self>, partial: Partial) -> Result<Spilled> {
-        let (Partial { dictionaries, cells }, mut out) = (Partial::merge(vec![partial])?, Vec::new());
-        record::write(&(dictionaries.len(), cells.len), &mut out);
-        for values in dictionaries {
-            put(&if values.len() > 0 { dictionary::encode(&values) } else { Vec::new() }, &mut out);
+    pub fn write(
+        self: &Arc<Self>,
+        mut partial: Partial,
+        shared: Vec<Option<Arc<Values>>>,
+    ) -> Result<Spilled> {
+        let mut out = Vec::new();
+        for column in (0..shared.len()).filter(|&column| shared[column].is_none()) {
+            partial.trim(column);
+            let values = &partial.dictionaries[column];
+            put(&if values.len() > 0 { dictionary::encode(values) } else { Vec::new() }, &mut out);
         }
+        let (weight, cells) = (partial.weight(), partial.cells);
         let mut writer = PageWriter::default();
         for start in (0..cells.len).step_by(PAGE_CELLS) {
             let (rows, mut page, mut chunks) =
@@ -54,23 +69,23 @@ impl Spill {
         }
         let start = self.end.fetch_add(out.len() as u64, Ordering::Relaxed);
         self.file.write_all_at(&out, start).within(|| "spilling to the store's disk")?;
-        Ok(Spilled(self.clone(), start, out.len()))
+        Ok(Spilled { spill: self.clone(), start, len: out.len(), cells: cells.len, weight, shared })
     }
 }
 
 impl Spilled {
     pub fn read(self) -> Result<Partial> {
-        let (Self(spill, start, len), damaged) = (self, || Error::damaged("a spill file"));
-        let (mut bytes, mut buffer) = (vec![0; len], Vec::new());
+        let Self { spill, start, len, cells: mut left, shared, .. } = self;
+        let (mut bytes, mut buffer, mut pages) = (vec![0; len], Vec::new(), Vec::new());
         spill.file.read_exact_at(&mut bytes, start)?;
-        let ((columns, mut left), rest) = record::read::<(usize, usize)>(&bytes).ok_or_else(damaged)?;
-        let mut entries = record::entries(rest);
+        let (mut entries, damaged) = (record::entries(&bytes), || Error::damaged("a spill file"));
         let mut next = || entries.next().ok_or_else(damaged);
-        let values = |block: &[u8]| {
-            if block.is_empty() { Ok(Arc::default()) } else { dictionary::decode(block).map(Arc::new) }
+        let mut values = || match next()? {
+            [] => Ok(Arc::default()),
+            block => dictionary::decode(block).map(Arc::new),
         };
-        let (dictionaries, mut pages) =
-            ((0..columns).map(|_| values(next()?)).collect::<Result<_>>()?, Vec::new());
+        let dictionaries =
+            shared.into_iter().map(|shared| shared.map_or_else(&mut values, Ok)).collect::<Result<_>>()?;
         while left > 0 {
             let (key, page) = record::read::<Vec<u32>>(next()?).ok_or_else(damaged)?;
             let page = Page::decode(page, &key, spill.states.last().map_or(0, |state| state.end()))?;

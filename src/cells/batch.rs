@@ -58,6 +58,7 @@ impl Cells {
         }
         let mut parts = parts.into_iter();
         let mut all = parts.next().expect("there is at least one part");
+        all.reserve(len - all.len);
         for part in parts {
             for (column, more) in all.keys.iter_mut().zip(part.keys) {
                 Arc::make_mut(column).extend(more.iter());
@@ -98,6 +99,25 @@ impl Cells {
             take_keys(self.keys, rows),
             each(self.lanes, rows.len(), |lane| lane.take(rows)),
         )
+    }
+
+    pub fn reserve(&mut self, more: usize) {
+        if more > 0 {
+            self.keys.iter_mut().for_each(|column| Arc::make_mut(column).reserve_exact(more));
+            self.lanes.iter_mut().for_each(|lane| Arc::make_mut(lane).reserve(more));
+        }
+    }
+
+    /// Appends some of another's cells.
+    pub fn extend(&mut self, other: &Self, rows: Range<usize>) {
+        self.len += rows.len();
+        for (column, more) in self.keys.iter_mut().zip(&other.keys) {
+            Arc::make_mut(column).extend_from_slice(&more[rows.clone()]);
+        }
+        self.lanes
+            .iter_mut()
+            .zip(&other.lanes)
+            .for_each(|(lane, more)| Arc::make_mut(lane).extend(more, rows.clone()));
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {

@@ -53,6 +53,11 @@ impl Grouping {
         }
     }
 
+    pub fn always(columns: &[&[u32]], len: usize) -> Self {
+        let all = || Vec::from_iter(0..len as u32);
+        Self::of(columns, len).unwrap_or_else(|| Self { groups: all(), rows: all() })
+    }
+
     fn rank(words: &[u64], bits: u32) -> Self {
         let row_bits = bits_of(words.len() as u64);
         if bits <= row_bits {
@@ -94,9 +99,7 @@ impl Grouping {
 
 /// Each row's rank among the distinct rows, and those rows' columns, in order.
 pub fn distinct(columns: &[&[u32]], len: usize) -> (Vec<u32>, Vec<Vec<u32>>) {
-    let all = || Vec::from_iter(0..len as u32);
-    let Grouping { groups, rows } =
-        Grouping::of(columns, len).unwrap_or_else(|| Grouping { groups: all(), rows: all() });
+    let Grouping { groups, rows } = Grouping::always(columns, len);
     (groups, columns.iter().map(|column| gather(column, &rows)).collect())
 }
 

@@ -31,7 +31,7 @@ pub fn run(
     format: Format,
 ) -> Result<BuildReport> {
     let report = with_progress(options, settings, |options| store.build_with(definition, options))?;
-    if !settings.dry_run && !report.changes.is_empty() {
+    if !settings.dry_run && report.rows_read > 0 {
         describe_rows(&report);
     }
     describe(&definition.name, &report, settings, "is up to date", format).map(|()| report)

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::measure::{EMPTY, Lane, StateKind, StateValue, Sums};
+use crate::measure::{EMPTY, Lane, Sketch, StateKind, StateValue, Sums, histogram};
 use crate::model::{ColumnType, CuboidId, Datum, Encoding, Precision, Value, Values, order_of, to_array};
 
 fn hex(bytes: &[u8]) -> String {
@@ -215,4 +215,36 @@ fn the_bytes_are_as_documented() {
     assert_eq!(hex(&page_of(&runs, &[])), "64020102030502070cc50e");
     let block: Vec<u32> = (0..128).map(|row| u32::from(row % 4 == 1 || row == 4)).collect();
     assert_eq!(hex(&page_of(&block, &[])), "800101000102000000ffffffff0000000000000000");
+}
+
+#[test]
+fn sketches_are_as_documented() {
+    let written = |sketch: Sketch, kind| {
+        let mut bytes = Vec::new();
+        sketch::write(&sketch, kind, &mut bytes);
+        hex(&bytes)
+    };
+    assert_eq!(written(Sketch::Empty, StateKind::Ids), "00");
+    assert_eq!(written(Sketch::One(7), StateKind::Ids), "020107");
+    assert_eq!(written(Sketch::Listed(vec![9, 7, 9]), StateKind::Ids), "0402020702");
+    assert_eq!(
+        written(Sketch::One(histogram::bucket(1.0) as u64), StateKind::Histogram),
+        "080501fc00ff030001"
+    );
+    let page = KeyLayout::new(CuboidId(5), [3, 1]).key(Shard(2), [0x80_4d84, 7]);
+    assert_eq!(hex(&rowkey::sketch_key(&page, 3, 16)), "8300000000000000050002804d840700030010");
+}
+
+#[test]
+fn ranks_give_back_their_numbers() {
+    let mut random = Rng::with_seed(5);
+    for (count, widest) in [(1, 9), (128, 1), (129, 2), (1000, 300), (300, 1 << 23)] {
+        let steps = (0..count)
+            .scan(0, |number, _| Some(*number + random.u32(1..=widest)).inspect(|&next| *number = next));
+        let (numbers, mut ranks, mut codes) =
+            (Vec::from_iter(steps), Ranks::default(), Vec::from_iter(0..=count));
+        numbers.iter().for_each(|&number| ranks.push(number));
+        ranks.recode(&mut codes);
+        assert_eq!((codes[0], &codes[1..]), (0, &numbers[..]));
+    }
 }

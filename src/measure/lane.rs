@@ -222,9 +222,20 @@ impl Lane {
         Ok(self)
     }
 
+    pub fn reserve(&mut self, more: usize) {
+        with_values!(self, values => values.reserve_exact(more));
+    }
+
+    pub fn extend(&mut self, other: &Self, rows: Range<usize>) {
+        match (self, other) {
+            (Self::Sums(sums), Self::Sums(more)) => sums.extend(more, rows),
+            (own, _) => own.append(other.slice(rows)),
+        }
+    }
+
     pub fn append(&mut self, other: Self) {
         match (self, other) {
-            (Self::Sums(sums), Self::Sums(more)) => sums.append(&more),
+            (Self::Sums(sums), Self::Sums(more)) => sums.extend(&more, ..),
             (Self::FloatSums(values), Self::FloatSums(more)) => values.extend(more),
             (Self::Greatest(values), Self::Greatest(more)) => values.extend(more),
             (Self::Texts { values, .. }, Self::Texts { values: more, .. }) => values.extend(more),

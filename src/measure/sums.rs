@@ -1,5 +1,7 @@
 //! Exact sums, in 64 bits while that is provably enough.
 
+use std::slice::SliceIndex;
+
 use super::Targets;
 use crate::error::{Error, Result};
 use crate::speed::vectorised;
@@ -118,14 +120,17 @@ impl Sums {
         Ok(())
     }
 
-    pub fn append(&mut self, other: &Self) {
+    pub fn extend<R>(&mut self, other: &Self, rows: R)
+    where
+        R: SliceIndex<[i64], Output = [i64]> + SliceIndex<[i128], Output = [i128]>,
+    {
         self.reserve(other.bound());
         match (self, other) {
-            (Self::Narrow { values, .. }, Self::Narrow { values: more, .. }) => values.extend(more),
+            (Self::Narrow { values, .. }, Self::Narrow { values: more, .. }) => values.extend(&more[rows]),
             (Self::Wide(values), Self::Narrow { values: more, .. }) => {
-                values.extend(more.iter().map(|&v| i128::from(v)))
+                values.extend(more[rows].iter().map(|&v| i128::from(v)))
             }
-            (Self::Wide(values), Self::Wide(more)) => values.extend(more),
+            (Self::Wide(values), Self::Wide(more)) => values.extend(&more[rows]),
             (Self::Narrow { .. }, Self::Wide(_)) => unreachable!("reserve has widened the values"),
         }
     }

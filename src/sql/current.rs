@@ -1,5 +1,6 @@
 //! Which rows answer for a cube: those that were built, or those together with what its files now hold.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::ScalarValue;
@@ -105,12 +106,24 @@ impl Cube {
         Ok(reader.clone())
     }
 
-    /// The names of the expired files that may have had rows that meet these conditions on the dimensions.
-    pub fn expired_within(&self, conditions: &[Expr]) -> Result<Option<String>> {
-        let Some(every) = self.model.reader.schema().segmenting.map(|by| by.every) else {
-            return Ok(Some(named(self.sources[0].expired()?)).filter(|names| !names.is_empty()));
-        };
+    /// The names of those of `owner`'s files that may have had rows that meet these conditions on this
+    /// cube's dimensions.
+    pub fn files_within(
+        &self,
+        conditions: &[Expr],
+        owner: &CubeModel,
+        mut files: Vec<&FileRecord>,
+    ) -> Option<String> {
+        let (ours, theirs) = (self.model.reader.schema(), owner.reader.schema());
+        let alike = self.model.definition.joins == owner.definition.joins;
+        let time = theirs.segmenting.filter(|_| alike).and_then(|by| {
+            Some((
+                ours.dimensions.iter().position(|own| own.sql == theirs.dimensions[by.dimension].sql)?,
+                by.every,
+            ))
+        });
         let touched = |files: &[&FileRecord]| {
+            let Some((time, every)) = time else { return true };
             let starts = files.iter().flat_map(|file| &file.tally.periods).map(|&(start, _)| start);
             let dated = starts.clone().filter(|&start| start != TimeRange::UNDATED.start);
             let hull = dated.clone().min().zip(dated.max().and_then(|last| every.period(last)));
@@ -124,37 +137,48 @@ impl Cube {
                     .map(|(start, last)| TimeRange { start, ..last })
                     .into_iter()
                     .chain(undated)
-                    .any(|range| self.may_touch(conditions, range))
+                    .any(|range| !self.avoids(conditions, time, range).unwrap_or(false))
         };
-        let mut files = Vec::from_iter(self.sources[0].expired()?);
         let any = touched(&files);
         files.retain(|file| any && touched(&[file]));
-        Ok((!files.is_empty()).then(|| named(files)))
+        (!files.is_empty()).then(|| named(files))
     }
 
-    /// False only if it is provable that no row in `range` meets the conditions.
+    /// False only if it is provable that no row in a range of the segment column meets the conditions.
     fn may_touch(&self, conditions: &[Expr], range: TimeRange) -> bool {
+        let segmenting = self.model.reader.schema().segmenting;
+        !segmenting.is_some_and(|by| self.avoids(conditions, by.dimension, range).unwrap_or(false))
+    }
+
+    fn avoids(&self, conditions: &[Expr], dimension: usize, range: TimeRange) -> Result<bool> {
         let (reader, second) = (&self.model.reader, 1_000_000_000);
-        let avoids = |at: usize| -> Result<bool> {
-            let (scope, kind) = (reader.scope()?, &reader.schema().dimensions[at].kind);
-            let time = |nanos| {
-                Result::<_>::Ok(lit(ScalarValue::try_from_array(
-                    &kind.array([&Value::Timestamp(nanos)].into_iter())?,
-                    0,
-                )?))
-            };
-            let mut outside = scope.column(at).is_not_null();
-            if range != TimeRange::UNDATED {
-                outside = scope
-                    .column(at)
-                    .is_null()
-                    .or(scope.column(at).gt(time(i128::from(range.end) * second - 1)?));
-            }
-            if range.ends().is_some() {
-                outside = outside.or(scope.column(at).lt(time(i128::from(range.start) * second)?));
-            }
-            Ok(implies(conditions, &outside, scope))
+        let (scope, kind) = (reader.scope()?, &reader.schema().dimensions[dimension].kind);
+        let time = |nanos| -> Result<Expr> {
+            Ok(lit(ScalarValue::try_from_array(&kind.array([&Value::Timestamp(nanos)].into_iter())?, 0)?))
         };
-        !reader.schema().segmenting.is_some_and(|by| avoids(by.dimension).unwrap_or(false))
+        let column = || scope.column(dimension);
+        let mut outside = match range {
+            TimeRange::UNDATED => column().is_not_null(),
+            _ => column().is_null().or(column().gt(time(i128::from(range.end) * second - 1)?)),
+        };
+        if range.ends().is_some() {
+            outside = outside.or(column().lt(time(i128::from(range.start) * second)?));
+        }
+        Ok(implies(conditions, &outside, scope))
+    }
+
+    /// The expired files of another cube of its fact table whose rows it does not have.
+    pub fn lacks(&self, other: &Self) -> Result<Vec<FileRecord>> {
+        let (ours, theirs) = (&self.sources[0], &other.sources[0]);
+        if std::ptr::eq(self, other) || ours.name != theirs.name {
+            return Ok(Vec::new());
+        }
+        let mut held = HashMap::<_, usize>::new();
+        ours.expired()?.for_each(|file| *held.entry(file.fingerprint.hash).or_default() += 1);
+        let lacked = |file: &&FileRecord| {
+            let left = held.entry(file.fingerprint.hash).or_default();
+            std::mem::replace(left, left.saturating_sub(1)) == 0
+        };
+        Ok(theirs.expired()?.filter(lacked).cloned().collect())
     }
 }

@@ -118,11 +118,11 @@ impl Query<'_> {
         self.cheapest(&fits, &[], &tables, pass_over)
     }
 
-    /// A fit's cube, if its tables are the query's.
-    fn cube_of(&self, fit: &Fit, tables: &[String]) -> Result<&Cube> {
-        let cube = self.planner.tables.cubes.iter().find(|cube| Arc::ptr_eq(&cube.model, fit.cube()));
-        let cube = cube.ok_or_else(|| Error::invalid("it has been built again"))?;
-        for own in cube.sources.iter().filter(|own| tables.contains(&own.name)) {
+    /// The position of a fit's cube, if its tables are the query's.
+    fn cube_of(&self, fit: &Fit, tables: &[String]) -> Result<usize> {
+        let at = self.planner.tables.cubes.iter().position(|cube| Arc::ptr_eq(&cube.model, fit.cube()));
+        let at = at.ok_or_else(|| Error::invalid("it has been built again"))?;
+        for own in self.planner.tables.cubes[at].sources.iter().filter(|own| tables.contains(&own.name)) {
             let named = self.planner.tables.source(&own.name);
             if named.is_some_and(|named| {
                 !Arc::ptr_eq(named, own) && !own.agrees_with(named, self.planner.settings.as_built)
@@ -133,7 +133,7 @@ impl Query<'_> {
                 )));
             }
         }
-        Ok(cube)
+        Ok(at)
     }
 
     /// A cube that is out of date is brought up to its files only if no other answers.
@@ -147,8 +147,11 @@ impl Query<'_> {
         let Planner { settings, ledger, .. } = self.planner;
         let (mut candidates, mut usable) = (Vec::new(), Vec::new());
         for fit in fits {
-            let candidate = self.cube_of(fit, tables).and_then(|cube| {
-                let conditions = fit.conditions(more)?;
+            let candidate = self.cube_of(fit, tables).and_then(|at| {
+                let (cube, conditions) = (&self.planner.tables.cubes[at], fit.conditions(more)?);
+                if !settings.as_built {
+                    self.planner.tables.check_complete(at, &conditions)?;
+                }
                 Ok((cube.staleness(Need::Rows(&conditions), settings)?.is_some(), fit, cube, conditions))
             });
             candidates.extend(candidate.map_err(|why| pass_over(&fit.cube().definition.name, why)));
@@ -220,7 +223,11 @@ impl Query<'_> {
                 .conditions
                 .iter()
                 .filter_map(|condition| bound.over_dimensions(roles.translate(condition.clone()).ok()?).ok());
-            if let Some(names) = cube.expired_within(&Vec::from_iter(conditions))? {
+            if let Some(names) = cube.files_within(
+                &Vec::from_iter(conditions),
+                &cube.model,
+                cube.sources[0].expired()?.collect(),
+            ) {
                 return Err(Error::data(format!(
                     "the query needs rows of the expired {names}, which exist only in aggregated form: {why}"
                 )));

@@ -1,16 +1,18 @@
 //! The tables and cubes that SQL can name at one moment, and whether their files have changed.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::logical_expr::Expr;
 
 use super::cube_model::CubeModel;
 use super::current::Cube;
 use crate::build::sources_as_built;
 use crate::error::{Error, ErrorKind, Result};
-use crate::lookup::Reader;
+use crate::lookup::{Reader, loaded};
 use crate::model::{Definition, Table, name};
 use crate::source::Source;
-use crate::store::StoreFolder;
+use crate::store::{FileRecord, StoreFolder};
 
 /// What SQL needs of a store.
 pub trait Cubes: Send + Sync {
@@ -24,6 +26,8 @@ pub trait Cubes: Send + Sync {
 pub struct Tables {
     pub cubes: Vec<Arc<Cube>>,
     pub sources: Vec<Arc<Source>>,
+    /// For each cube, the expired files of each cube that it never read.
+    lacking: OnceLock<Vec<Vec<Vec<FileRecord>>>>,
 }
 
 fn location(folder: &Path, table: &Table) -> PathBuf {
@@ -74,7 +78,19 @@ impl Tables {
         Ok(Self {
             sources: cubes.iter().flat_map(|cube| cube.sources.clone()).chain(registered).collect(),
             cubes,
+            lacking: OnceLock::new(),
         })
+    }
+
+    /// Fails if the conditions admit rows that only other cubes have, from files that have expired.
+    pub fn check_complete(&self, cube: usize, conditions: &[Expr]) -> Result<()> {
+        let each = |own: &Arc<Cube>| self.cubes.iter().map(|other| own.lacks(other)).collect();
+        let lacking = &loaded(&self.lacking, || self.cubes.iter().map(each).collect())?[cube];
+        let mut lacked = self.cubes.iter().zip(lacking).filter(|(_, files)| !files.is_empty());
+        let names = lacked.find_map(|(owner, files)| {
+            self.cubes[cube].files_within(conditions, &owner.model, files.iter().collect())
+        });
+        names.map_or(Ok(()), |names| Err(Error::data(format!("it lacks the rows of the expired {names}"))))
     }
 
     pub fn has_same_cubes(&self, other: &Self) -> bool {

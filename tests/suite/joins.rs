@@ -1,6 +1,6 @@
 //! Stars and snowflakes.
 
-use cubekv::Definition;
+use cubekv::BuildOptions;
 
 use crate::sandbox::{Sandbox, cells, refused};
 
@@ -50,8 +50,10 @@ fn inner_joins_and_filters_drop_rows_and_say_so() {
         ))
         .unwrap();
     assert_eq!(cells(&cube), ["CH|1"]);
-    let report =
-        sandbox.store.build(&Definition::read(sandbox.folder.path().join("cube.toml")).unwrap()).unwrap();
+    let report = sandbox
+        .store
+        .build_with(&cube.definition().unwrap(), &BuildOptions::default().rebuild(true))
+        .unwrap();
     assert_eq!((report.rows_read, report.rows, report.joins[0].unmatched), (4, 1, 1));
 }
 

@@ -237,6 +237,24 @@ fn expired_rows_are_neither_lost_nor_doubled() {
 }
 
 #[test]
+fn a_cube_built_after_files_expired_does_not_answer_for_their_rows() {
+    let sandbox = two_months(EXPIRING);
+    sandbox.remove("t/1.csv");
+    let later =
+        format!("name = 'later'\nfact = 't'\ndimensions = ['d', 'k']\nmeasures.s = 'sum(v)'\n{EXPIRING}");
+    sandbox.store.build(&Definition::read(sandbox.write("later.toml", later)).unwrap()).unwrap();
+    assert_eq!(sandbox.sql("select sum(v) from t").unwrap(), ["15"]);
+    refused(sandbox.sql("select k, sum(v) from t group by k"), &["expired t/1.csv"]);
+    let mut recent = sandbox
+        .store
+        .session()
+        .cube_only(true)
+        .query("select k, sum(v) from t where d >= '2024-02-01' group by k")
+        .unwrap();
+    assert_eq!(lines(&recent.to_batch().unwrap()), ["3|4"]);
+}
+
+#[test]
 fn retention_drops_old_segments_and_sql_reads_their_files() {
     let sandbox = Sandbox::new();
     let daily =
