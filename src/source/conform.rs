@@ -1,6 +1,6 @@
 //! Brings the types that files give a column to one, without changing a value.
 
-use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::array::{Array, ArrayRef, new_null_array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::compute::kernels::cmp::distinct;
 use datafusion::arrow::datatypes::DataType;
@@ -59,6 +59,9 @@ pub fn convert(array: &ArrayRef, to: &DataType, parser: &Parser) -> Result<Array
     let from = array.data_type();
     if from == to {
         return Ok(array.clone());
+    }
+    if to.is_null() && array.logical_null_count() == array.len() {
+        return Ok(new_null_array(to, array.len()));
     }
     if canonical(from) == DataType::Utf8View && *to != DataType::Utf8View {
         return parser.parse_array(array);
