@@ -55,6 +55,7 @@ pub use model::{
     JoinType, Precision, Rowkey, Segments, Storage, Table, Value,
 };
 pub use sql::{CubeRead, Prepared, Report, Rows, Session};
+pub use store::{LoggedFilter, LoggedQuery};
 
 /// Compiles the manual's example.
 #[cfg(doctest)]

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::lookup::Reader;
 use crate::measure::Measure;
 use crate::model::{ColumnType, Definition, name};
+use crate::store::LoggedQuery;
 
 /// A cube. It is cheap to clone, and can be shared among threads.
 ///
@@ -74,6 +75,11 @@ impl Cube {
             folder: reader.version.source_folder(),
             ..Definition::parse(&reader.catalog().definition)?
         })
+    }
+
+    /// The shapes of the queries that any process has put to it, the commonest first.
+    pub fn queries(&self) -> Result<Vec<LoggedQuery>> {
+        self.live.last().queries()
     }
 
     /// Prepares to look up cells by these dimensions, which need not be a stored cuboid's.

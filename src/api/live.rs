@@ -1,6 +1,7 @@
 //! Keeps each cube that a store has open at its newest version.
 //!
-//! One thread looks at the catalogs, so that a lookup need not so much as read the clock.
+//! One thread looks at the catalogs and writes the query log, so that a lookup need not so much as
+//! read the clock.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Once, Weak};
@@ -12,12 +13,14 @@ use parking_lot::Mutex;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lookup::{Cache, Reader};
 use crate::model::name;
-use crate::store::{Stamp, StoreFolder};
+use crate::store::{QueryLog, Stamp, StoreFolder};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
+const LOOKS_PER_FLUSH: u32 = 5;
 
 pub struct OpenCubes {
     pub folder: StoreFolder,
+    pub log: Arc<QueryLog>,
     cache: Arc<Cache>,
     cubes: Mutex<HashMap<String, (Arc<Live>, Stamp)>>,
     watcher: Once,
@@ -55,6 +58,7 @@ impl Live {
 impl OpenCubes {
     pub fn new(folder: StoreFolder, cache_bytes: usize) -> Arc<Self> {
         Arc::new(Self {
+            log: Arc::new(QueryLog::new(&folder)),
             folder,
             cache: Arc::new(Cache::new(cache_bytes)),
             cubes: Mutex::default(),
@@ -70,12 +74,16 @@ impl OpenCubes {
         if let Some((live, _)) = cubes.get(&name::fold(cube)) {
             return live.current().map(|_| live.clone());
         }
-        let (stamp, live) = (
-            self.folder.stamp(cube),
-            Live::of(Arc::new(Reader::new(self.folder.pin(cube)?, self.cache.clone()))),
-        );
+        let (stamp, reader) =
+            (self.folder.stamp(cube), Reader::new(self.folder.pin(cube)?, self.cache.clone()));
+        let live = Live::of(Arc::new(reader.logged(Some(self.log.clone()))));
         cubes.insert(name::fold(cube), (live.clone(), stamp));
         Ok(live)
+    }
+
+    pub fn flush_log(&self) {
+        let readers = Vec::from_iter(self.cubes.lock().values().map(|(live, _)| live.last()));
+        readers.iter().for_each(|reader| reader.flush_log());
     }
 
     pub fn follow_all(&self) {
@@ -103,10 +111,13 @@ impl OpenCubes {
 
 fn watch(cubes: Weak<OpenCubes>) {
     std::thread::spawn(move || {
-        loop {
+        for look in (0..LOOKS_PER_FLUSH).rev().cycle() {
             std::thread::sleep(LOOK_EVERY);
             let Some(open) = cubes.upgrade() else { return };
             open.follow_all();
+            if look == 0 {
+                open.flush_log();
+            }
         }
     });
 }

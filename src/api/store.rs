@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lookup::{Cache, Reader};
 use crate::model::{ColumnType, Definition, Design, Precision, TimeRange, Value};
 use crate::sql::{self, Cubes, Session};
-use crate::store::{StoreFolder, Writer};
+use crate::store::{LoggedQuery, Logging, StoreFolder, Writer};
 
 /// A writer reads each page once, and each dictionary block a few times.
 const WRITER_CACHE_BYTES: usize = 16 << 20;
@@ -29,8 +29,8 @@ impl Store {
     /// The size of the cache of pages and dictionary blocks, unless another is asked for.
     pub const DEFAULT_CACHE_BYTES: usize = 256 << 20;
 
-    /// Opens a store. This takes no lock and writes nothing, so the folder may be read-only, or
-    /// missing until the first build.
+    /// Opens a store. This takes no lock, so the folder may be read-only, or missing until the first
+    /// build. Reading writes nothing but the [query log](Cube::queries).
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         Self::open_with_cache(folder, Self::DEFAULT_CACHE_BYTES)
     }
@@ -41,6 +41,27 @@ impl Store {
             open: OpenCubes::new(StoreFolder::new(folder.as_ref())?, cache_bytes),
             generation: Arc::default(),
         })
+    }
+
+    /// Turns the query log off or on again, for this store and its clones.
+    pub fn log_queries(&self, on: bool) {
+        self.set_logging(if on { Logging::Shapes } else { Logging::Nothing });
+    }
+
+    pub(crate) fn set_logging(&self, logging: Logging) {
+        self.flush_log();
+        *self.open.log.logging.lock() = logging;
+    }
+
+    /// Writes the query log now. That also happens every second, and when the store is dropped.
+    pub fn flush_log(&self) {
+        self.open.flush_log();
+    }
+
+    /// The logged shapes of a cube's queries, the commonest first. They outlive the cube.
+    pub fn queries(&self, cube: &str) -> Result<Vec<LoggedQuery>> {
+        self.flush_log();
+        self.open.log.read(cube)
     }
 
     /// The names of its cubes, in lower case and in order.

@@ -76,13 +76,15 @@ pub struct Pager<'a> {
 }
 
 impl Pager<'_> {
-    /// The pages, and the chunks of their sketches. Each column is of limbs, or of ranks and their limbs.
+    /// The pages and the chunks of their sketches, with their size. Each column is of limbs, or of ranks
+    /// and their limbs.
     pub fn pages(
         &self,
         columns: &[(Option<&[u32]>, &[u32])],
         lanes: &[Arc<Lane>],
         run: Range<usize>,
-    ) -> [Entries; 2] {
+    ) -> ([Entries; 2], CuboidSize) {
+        let mut key_bytes = 0;
         let ([mut pages, mut sketches], mut writer, mut buffer) =
             (<[Entries; 2]>::default(), PageWriter::default(), Vec::new());
         for start in run.clone().step_by(self.page_cells) {
@@ -99,6 +101,7 @@ impl Pager<'_> {
             let key = self
                 .layout
                 .key(self.shard, columns.iter().map(|&(table, ranks)| limb(table, ranks[rows.end - 1])));
+            key_bytes += (key.len() + writer.bytes()) as u64;
             for (state, lane) in lanes.iter().enumerate() {
                 writer.states(lane, rows.clone(), |row, chunk| {
                     sketches.push(&rowkey::sketch_key(&key, state, row), |value| value.extend(chunk));
@@ -109,7 +112,8 @@ impl Pager<'_> {
                 pages.reserve(pages.bytes() * (run.len() / self.page_cells) * 9 / 8);
             }
         }
-        [pages, sketches]
+        let (cells, bytes) = (run.len() as u64, (pages.bytes() + sketches.bytes()) as u64);
+        ([pages, sketches], CuboidSize { cells, bytes, key_bytes, ..CuboidSize::default() })
     }
 
     /// Adds some pages to their shard's index.
@@ -117,10 +121,14 @@ impl Pager<'_> {
         pages.iter().for_each(|(key, _)| index.extend(KeyLayout::columns(key)));
     }
 
-    pub fn push_index(&self, index: &[u8], indexes: &mut Entries) {
+    /// Gives the size that it adds.
+    pub fn push_index(&self, index: &[u8], indexes: &mut Entries) -> CuboidSize {
+        let before = indexes.bytes();
         if rowkey::is_indexed(self.page_cells as u32) && self.layout.limbs() > 0 {
             indexes.push(&self.layout.index_key(self.shard), |value| value.extend(index));
         }
+        let bytes = (indexes.bytes() - before) as u64;
+        CuboidSize { bytes, key_bytes: bytes, ..CuboidSize::default() }
     }
 }
 
@@ -180,8 +188,7 @@ impl<'a> Encoder<'a> {
     pub fn cuboid(&self, cuboid: &CuboidLayout, cells: &Cells) -> Encoded {
         let (schema, shards) = (self.site.schema, self.site.shards(cuboid.id, cells.len as u64));
         let (layout, page_cells) = (schema.key_layout(cuboid, &self.codes), schema.cells_per_page as usize);
-        let mut encoded =
-            Encoded { size: CuboidSize { cells: cells.len as u64, bytes: 0, shards }, ..Encoded::default() };
+        let mut encoded = Encoded::default();
         let task_cells = CELLS_PER_TASK.next_multiple_of(page_cells);
         for (shard, rows) in (0..).map(Shard).zip(self.rows_by_shard(cuboid, cells, shards)) {
             let (pager, len) =
@@ -196,20 +203,16 @@ impl<'a> Encoder<'a> {
                 (None, run) => pages(cells, run),
                 (Some(rows), run) => pages(&cells.clone().take(&rows[run.clone()]), 0..run.len()),
             };
-            let mut index = Vec::new();
-            for written in (0..len).into_par_iter().step_by(task_cells).map(task).collect::<Vec<_>>() {
+            let (mut index, mut size) = (Vec::new(), CuboidSize::default());
+            for (written, more) in (0..len).into_par_iter().step_by(task_cells).map(task).collect::<Vec<_>>()
+            {
+                size.add_pages(more);
                 Pager::index(&written[0], &mut index);
                 encoded.runs.iter_mut().zip(written).for_each(|(run, entries)| run.push(entries));
             }
-            pager.push_index(&index, &mut encoded.indexes);
+            size.add_pages(pager.push_index(&index, &mut encoded.indexes));
+            encoded.size.add_shard(size);
         }
-        encoded.size.bytes = encoded
-            .runs
-            .iter()
-            .flatten()
-            .chain([&encoded.indexes])
-            .map(|entries| entries.bytes() as u64)
-            .sum();
         encoded
     }
 

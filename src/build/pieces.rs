@@ -51,14 +51,11 @@ pub fn merge(
     let done = tasks.iter().enumerate().rev().par_bridge().map(|(at, task)| Ok((at, merger.write(task)?)));
     let mut done: Vec<_> = done.collect::<Result<_>>()?;
     done.sort_by_key(|&(at, _)| at);
-    let mut sizes = Vec::from_iter(shards.iter().map(|&shards| CuboidSize { cells: 0, bytes: 0, shards }));
+    let mut sizes = vec![CuboidSize::default(); shards.len()];
     let mut indexes = Vec::new();
     for (at, (index, counts)) in done {
         indexes.push(index);
-        for (&(cuboid, ..), (cells, bytes)) in tasks[at].iter().zip(counts) {
-            (sizes[cuboid].cells, sizes[cuboid].bytes) =
-                (sizes[cuboid].cells + cells, sizes[cuboid].bytes + bytes);
-        }
+        tasks[at].iter().zip(counts).for_each(|(&(cuboid, ..), size)| sizes[cuboid].add_shard(size));
     }
     push_probed(&mut indexes, probed);
     files.write(&indexes)?;
@@ -162,22 +159,19 @@ impl Merger<'_> {
         Ok(self.site.shards(id, cells))
     }
 
-    /// Writes some shards. Gives their page indexes, and the cells and the bytes of each.
-    fn write(&self, task: &[(usize, u16, u16)]) -> Result<(Entries, Vec<(u64, u64)>)> {
+    /// Writes some shards. Gives their page indexes, and the size of each.
+    fn write(&self, task: &[(usize, u16, u16)]) -> Result<(Entries, Vec<CuboidSize>)> {
         let (mut runs, mut indexes, mut sizes) = ([Vec::new(), Vec::new()], Entries::default(), Vec::new());
         let page_cells = self.site.schema.cells_per_page as usize;
         for &(cuboid, shard, shards) in task {
             let layout = self.site.schema.key_layout(&self.site.schema.cuboids[cuboid], self.codes);
             let pager = Pager { layout: &layout, shard: Shard(shard), page_cells };
-            let (mut index, mut size) = (Vec::new(), (0, 0));
+            let (mut index, mut size) = (Vec::new(), CuboidSize::default());
             let page = |cells: &Cells, len: usize| {
                 let columns = Vec::from_iter(cells.keys.iter().map(|limbs| (None, &limbs[..])));
-                let written = pager.pages(&columns, &cells.lanes, 0..len);
+                let (written, more) = pager.pages(&columns, &cells.lanes, 0..len);
                 Pager::index(&written[0], &mut index);
-                size = (
-                    size.0 + len as u64,
-                    size.1 + written.iter().map(|entries| entries.bytes() as u64).sum::<u64>(),
-                );
+                size.add_pages(more);
                 runs.iter_mut().zip(written).try_for_each(|(run, entries)| {
                     run.push(entries);
                     let full = run.iter().map(Entries::bytes).sum::<usize>() >= self.site.budget.file_bytes();
@@ -185,9 +179,8 @@ impl Merger<'_> {
                 })
             };
             self.stream(cuboid, (shards > 1).then_some(shard), page)?;
-            let before = indexes.bytes();
-            pager.push_index(&index, &mut indexes);
-            sizes.push((size.0, size.1 + (indexes.bytes() - before) as u64));
+            size.add_pages(pager.push_index(&index, &mut indexes));
+            sizes.push(size);
         }
         runs.iter().try_for_each(|run| self.files.write(run))?;
         Ok((indexes, sizes))

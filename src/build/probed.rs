@@ -11,7 +11,7 @@ use super::lookups::LookupTable;
 use super::star::{Star, columns_in};
 use crate::error::Result;
 use crate::expr::ColumnRef;
-use crate::model::{ColumnType, Datum, for_each_datum, name};
+use crate::model::{ColumnType, for_each_datum, name};
 
 fn mix(seed: u64, value: u64) -> u64 {
     xxh3_64_with_seed(&value.to_le_bytes(), seed)
@@ -25,14 +25,13 @@ fn class(array: &ArrayRef) -> Result<u64> {
 
 /// Each key as one number: itself if it is one integer, or else its hash. A key with a NULL has none.
 pub fn key_numbers(keys: &[ArrayRef]) -> Result<Vec<Option<u64>>> {
-    let own = |datum: Datum<'_>| {
-        datum.number().and_then(|number| u64::try_from(number).ok()).unwrap_or_else(|| datum.stable_hash())
-    };
     let mut numbers = vec![None; keys[0].len()];
-    for_each_datum(&keys[0], |row, datum| numbers[row] = Some(own(datum)))?;
+    for_each_datum(&keys[0], |row, datum| numbers[row] = Some(datum.as_word()))?;
     for key in &keys[1..] {
         let before = std::mem::replace(&mut numbers, vec![None; key.len()]);
-        for_each_datum(key, |row, datum| numbers[row] = before[row].map(|before| mix(before, own(datum))))?;
+        for_each_datum(key, |row, datum| {
+            numbers[row] = before[row].map(|before| mix(before, datum.as_word()))
+        })?;
     }
     Ok(numbers)
 }
@@ -160,7 +159,7 @@ impl Findings {
 }
 
 /// A column of a type that no cube can hold may still be read by an expression.
-fn hash_each(array: &ArrayRef, mut each: impl FnMut(usize, u64)) -> Result<()> {
+pub fn hash_each(array: &ArrayRef, mut each: impl FnMut(usize, u64)) -> Result<()> {
     if ColumnType::of(array.data_type()).is_ok() {
         return for_each_datum(array, |row, datum| each(row, datum.stable_hash()));
     }

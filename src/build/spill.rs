@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::cells::{Cells, Partial};
+use crate::codec::record::put;
 use crate::codec::{Page, PageWriter, Rows, StateColumn, dictionary, record};
 use crate::error::{Error, Place, Result};
 use crate::measure::StateKind;
@@ -28,11 +29,6 @@ pub struct Spilled {
     pub weight: usize,
     /// The dictionaries that are in memory anyway.
     shared: Vec<Option<Arc<Values>>>,
-}
-
-fn put(bytes: &[u8], out: &mut Vec<u8>) {
-    record::write(&bytes.len(), out);
-    out.extend(bytes);
 }
 
 impl Spill {
@@ -78,8 +74,8 @@ impl Spilled {
         let Self { spill, start, len, cells: mut left, shared, .. } = self;
         let (mut bytes, mut buffer, mut pages) = (vec![0; len], Vec::new(), Vec::new());
         spill.file.read_exact_at(&mut bytes, start)?;
-        let (mut entries, damaged) = (record::entries(&bytes), || Error::damaged("a spill file"));
-        let mut next = || entries.next().ok_or_else(damaged);
+        let (mut unread, damaged) = (&bytes[..], || Error::damaged("a spill file"));
+        let mut next = || record::take(&mut unread).ok_or_else(damaged);
         let mut values = || match next()? {
             [] => Ok(Arc::default()),
             block => dictionary::decode(block).map(Arc::new),

@@ -49,7 +49,7 @@ impl StateColumn {
 /// Encodes one page after another, reusing its buffers.
 #[derive(Default)]
 pub struct PageWriter {
-    columns: ColumnWriter,
+    pub(super) columns: ColumnWriter,
 }
 
 impl PageWriter {
@@ -80,13 +80,12 @@ impl PageWriter {
                 columns.wide(moments.map(|moments| bits(moments.squares)));
             }
             Lane::Sketches(kind, values) => {
-                let (mut firsts, mut first, mut bytes) = (Vec::new(), 0, Vec::new());
+                let (mut firsts, mut first, mut writer) = (Vec::new(), 0, sketch::ChunkWriter::new(*kind));
                 for (row, sketch) in values[rows.clone()].iter().enumerate() {
                     firsts.push(first as i64);
-                    sketch::write(sketch, *kind, &mut bytes);
-                    if bytes.len() >= sketch::CHUNK_BYTES || row + 1 == rows.len() {
-                        chunk(std::mem::replace(&mut first, row + 1), &bytes);
-                        bytes.clear();
+                    writer.push(sketch);
+                    if writer.is_full() || row + 1 == rows.len() {
+                        chunk(std::mem::replace(&mut first, row + 1), &writer.finish());
                     }
                 }
                 columns.narrow(&firsts);
@@ -100,6 +99,13 @@ impl PageWriter {
             Some(Datum::Text(_)) => self.columns.texts(values.map(Datum::text)),
             _ => self.columns.wide(Vec::from_iter(values.filter_map(Datum::number)).iter().copied()),
         }
+    }
+
+    /// The bytes of the columns so far, with their headers.
+    pub fn bytes(&self) -> usize {
+        let mut headers = Vec::new();
+        self.columns.headers.iter().for_each(|header| record::write(header, &mut headers));
+        headers.len() + self.columns.body.len()
     }
 
     /// Appends the page to `out`, and starts the next.
@@ -290,12 +296,8 @@ impl Page {
         let (firsts, mut sketches) = (self.column(self.limbs + state.first), Vec::with_capacity(rows.len()));
         let mut rows = rows.iter().peekable();
         while let Some(first) = rows.peek().map(|&row| firsts.get(row) as usize) {
-            let (bytes, mut next) = (chunk(first)?, first);
-            let mut entries = record::entries(&bytes);
-            while let Some(row) = rows.next_if(|&row| firsts.get(row) as usize == first) {
-                sketches.push(sketch::read(row.checked_sub(next).and_then(|skipped| entries.nth(skipped)))?);
-                next = row + 1;
-            }
+            let own = std::iter::from_fn(|| rows.next_if(|&row| firsts.get(row) as usize == first));
+            sketch::read(&chunk(first)?, state.kind, own.map(|row| row.wrapping_sub(first)), &mut sketches)?;
         }
         Ok(Lane::Sketches(state.kind, sketches))
     }

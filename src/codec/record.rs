@@ -35,11 +35,15 @@ pub fn read_trusted<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     bincode::serde::decode_from_slice(bytes, standard()).ok().map(|(record, _)| record)
 }
 
-/// Byte strings that follow one another, each after its length.
-pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let len;
-        (len, bytes) = read::<usize>(bytes)?;
-        bytes.split_off(..len)
-    })
+/// Appends a byte string after its length.
+pub fn put(bytes: &[u8], out: &mut Vec<u8>) {
+    write(&bytes.len(), out);
+    out.extend(bytes);
+}
+
+/// Takes such a string from the start of `bytes`.
+pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let len;
+    (len, *bytes) = read::<usize>(bytes)?;
+    bytes.split_off(..len)
 }

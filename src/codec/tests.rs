@@ -3,7 +3,8 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::measure::{EMPTY, Lane, Sketch, StateKind, StateValue, Sums, histogram};
+use crate::measure::{EMPTY, Lane, Leader, Sketch, StateKind, StateValue, Sums, histogram};
+use crate::model::OwnedDatum;
 use crate::model::{ColumnType, CuboidId, Datum, Encoding, Precision, Value, Values, order_of, to_array};
 
 fn hex(bytes: &[u8]) -> String {
@@ -219,20 +220,54 @@ fn the_bytes_are_as_documented() {
 
 #[test]
 fn sketches_are_as_documented() {
-    let written = |sketch: Sketch, kind| {
-        let mut bytes = Vec::new();
-        sketch::write(&sketch, kind, &mut bytes);
-        hex(&bytes)
-    };
-    assert_eq!(written(Sketch::Empty, StateKind::Ids), "00");
-    assert_eq!(written(Sketch::One(7), StateKind::Ids), "020107");
-    assert_eq!(written(Sketch::Listed(vec![9, 7, 9]), StateKind::Ids), "0402020702");
+    let written = |sketch: Sketch, kind| hex(&sketch::write(&sketch, kind));
+    assert_eq!(written(Sketch::Empty, StateKind::Ids), "0601020000000000");
+    assert_eq!(written(Sketch::Listed(vec![9, 7, 9]), StateKind::Ids), "06010200040000060201010e0208");
     assert_eq!(
         written(Sketch::One(histogram::bucket(1.0) as u64), StateKind::Histogram),
-        "080501fc00ff030001"
+        "060102000200000a010200fc00ff03000002"
     );
     let page = KeyLayout::new(CuboidId(5), [3, 1]).key(Shard(2), [0x80_4d84, 7]);
     assert_eq!(hex(&rowkey::sketch_key(&page, 3, 16)), "8300000000000000050002804d840700030010");
+}
+
+#[test]
+fn chunks_give_back_their_sketches() {
+    let mut random = Rng::with_seed(6);
+    let kinds = [StateKind::Ids, StateKind::Registers(10), StateKind::Histogram, StateKind::Leaders(1)];
+    for (kind, variant) in kinds.into_iter().flat_map(|kind| (0..3).map(move |variant| (kind, variant))) {
+        let one = |random: &mut Rng| match kind {
+            StateKind::Ids => Sketch::One(random.u64(..1 << 32)),
+            StateKind::Histogram => Sketch::One(histogram::bucket(random.f64() * 2e3 - 1e3) as u64),
+            StateKind::Leaders(_) => {
+                let item = match (random.i128(-90..90), variant) {
+                    (0, _) => None,
+                    (number, 0) => Some(OwnedDatum::Text(number.to_string().into())),
+                    (number, _) => Some(OwnedDatum::Number(number)),
+                };
+                let weight = if variant == 1 { random.f64() } else { random.u32(..).into() };
+                Sketch::Leaders(vec![Leader { item, weight, credit: weight }])
+            }
+            _ => Sketch::One(random.u64(..)),
+        };
+        let (mut writer, mut sketches, mut read) = (sketch::ChunkWriter::new(kind), Vec::new(), Vec::new());
+        for rows in [3, 0, 2, 700, 9, 0, 300, 40] {
+            let mut own = Sketch::Empty;
+            (0..rows).for_each(|_| own.merge(kind, &one(&mut random)));
+            writer.push(&own);
+            own.settle(kind);
+            sketches.push(own);
+        }
+        let (chunk, rows) = (writer.finish(), [0, 1, 3, 6, 7]);
+        sketch::read(&chunk, kind, rows.into_iter(), &mut read).unwrap();
+        let shown = |own: &Sketch| match own {
+            Sketch::Registers(_) => own.count(kind).to_string(),
+            Sketch::Bitmap(bitmap) => format!("{:?}", Vec::from_iter(&**bitmap)),
+            _ => format!("{own:?}"),
+        };
+        assert_eq!(Vec::from_iter(read.iter().map(shown)), rows.map(|row| shown(&sketches[row])));
+        assert!(sketch::read(&chunk, kind, 8..9, &mut read).is_err());
+    }
 }
 
 #[test]

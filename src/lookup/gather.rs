@@ -162,6 +162,7 @@ impl<'a> Gather<'a> {
             + ReadStats {
                 pages: 1,
                 bytes: page.bytes() as u64,
+                scanned: page.cells() as u64,
                 cells: rows.len() as u64,
                 ..ReadStats::default()
             };

@@ -20,6 +20,7 @@ mod route;
 mod scan;
 mod select;
 mod sets;
+mod usage;
 mod walk;
 
 pub use answer::Answer;

@@ -86,6 +86,9 @@ impl Point {
         else {
             return self.total(reader, &values.iter().cloned().map(Select::Is).collect::<Vec<_>>());
         };
+        if let Some(count) = reader.usage.sample() {
+            reader.usage.point(reader.schema().cuboids[self.cuboid].id, &self.dimensions, count);
+        }
         let cuboid = part.cuboid(self.cuboid);
         let mut key: SmallVec<[u32; 16]> = smallvec![0; cuboid.state.layout.limbs()];
         let (mut shard, mut possible) = (Shard(0), true);
@@ -121,6 +124,9 @@ impl Point {
             several => reader.routed(&[], several).1,
         };
         let answer = reader.read(&reads, Request { by: &[], measures: &self.measures })?;
+        if let Some(count) = reader.usage.sample() {
+            reader.usage.range(&reads, &[], count, answer.stats().cells);
+        }
         Ok(answer.matched.then(|| self.finish(|state| answer.lane(state).get(0))))
     }
 

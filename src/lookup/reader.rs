@@ -6,12 +6,13 @@ use datafusion::arrow::datatypes::{Field, Schema as Columns};
 
 use super::derived::Derived;
 use super::part::PartState;
+use super::usage::Usage;
 use super::{Cache, Part};
 use crate::codec::{CodeSet, StateColumn};
 use crate::error::Result;
 use crate::expr::Scope;
 use crate::model::CuboidId;
-use crate::store::{Catalog, DimensionCodes, Schema, Version};
+use crate::store::{Catalog, DimensionCodes, QueryLog, Schema, Version};
 
 pub struct Reader {
     parts: Vec<OnceLock<Arc<PartState>>>,
@@ -21,6 +22,7 @@ pub struct Reader {
     derived: OnceLock<Derived>,
     joins: OnceLock<Vec<JoinOutcome>>,
     times: OnceLock<DimensionCodes>,
+    pub(super) usage: Usage,
     pub version: Version,
 }
 
@@ -47,12 +49,18 @@ impl Reader {
             (&version.catalog, Default::default());
         let parts = segments.iter().map(|_| OnceLock::new()).collect();
         let states = StateColumn::layout(schema.states.iter().map(|state| state.kind));
-        Self { parts, states, cache, scope, derived, joins, times, version }
+        Self { parts, states, cache, scope, derived, joins, times, usage: Usage::default(), version }
+    }
+
+    /// The same reader, whose queries go to this log.
+    pub fn logged(mut self, log: Option<Arc<QueryLog>>) -> Self {
+        self.usage = Usage::new(log);
+        self
     }
 
     /// A reader of another version, which keeps what this one has loaded of the segments that they share.
     pub fn next(&self, version: Version) -> Self {
-        let mut next = Self::new(version, self.cache.clone());
+        let mut next = Self::new(version, self.cache.clone()).logged(self.usage.log.clone());
         if next.schema().stored() == self.schema().stored() {
             let ours = self.catalog().segments.iter().map(|segment| segment.id).zip(&self.parts);
             let ours = std::collections::HashMap::<_, _>::from_iter(ours);

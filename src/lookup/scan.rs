@@ -39,7 +39,9 @@ pub struct ReadStats {
     pub pages: u64,
     /// The bytes of their packed columns, and of the sketches that were fetched.
     pub bytes: u64,
-    /// The cells in them whose measures were read.
+    /// The cells in them.
+    pub scanned: u64,
+    /// Those of the cells whose measures were read.
     pub cells: u64,
 }
 
@@ -53,6 +55,7 @@ impl Add for ReadStats {
             shards: self.shards.max(other.shards),
             pages: self.pages + other.pages,
             bytes: self.bytes + other.bytes,
+            scanned: self.scanned + other.scanned,
             cells: self.cells + other.cells,
         }
     }
@@ -75,7 +78,12 @@ impl Reader {
         chosen: Option<CuboidId>,
     ) -> Result<Answer<'a>> {
         let targets = filter.targets(self)?;
-        let Some(chosen) = chosen else { return self.read(&self.routed(request.by, &targets).1, request) };
+        let Some(chosen) = chosen else {
+            let reads = self.routed(request.by, &targets).1;
+            let answer = self.read(&reads, request)?;
+            self.usage.range(&reads, request.by, 1, answer.stats().cells);
+            return Ok(answer);
+        };
         let filtered = targets.iter().flat_map(|(_, sets)| sets.dimensions());
         let needed = self.schema().holding(request.by.iter().copied().chain(filtered));
         if let Some(lacked) = needed.dimensions().find(|&dimension| !chosen.has(dimension)) {

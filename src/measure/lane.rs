@@ -114,7 +114,7 @@ impl Lane {
                 values[row] = Sketch::One(match (kind, datum) {
                     (StateKind::Ids, Datum::Number(id)) => id as u64,
                     (StateKind::Histogram, Datum::Number(number)) => histogram::bucket(float(number)) as u64,
-                    _ => datum.stable_hash(),
+                    _ => datum.as_word(),
                 });
             }
             _ => unreachable!("a state's kind is chosen by its argument's type"),

@@ -3,15 +3,13 @@
 //! However summaries of k items are merged, an item's weight falls short by at most the total
 //! weight over k + 1.
 
-use serde::{Deserialize, Serialize};
-
 use super::StateKind;
 use crate::model::{ColumnType, OwnedDatum, Value};
 
 /// How many items are kept for each one that is asked for.
 const KEPT_PER_ITEM: usize = 50;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Leader {
     /// `None` is NULL.
     pub item: Option<OwnedDatum>,

@@ -16,6 +16,7 @@ mod targets;
 pub use aggregate::{Measure, State, StateValue};
 pub use function::{Function, StateKind};
 pub use lane::{EMPTY, Lane};
+pub use leaders::Leader;
 pub use moments::Moments;
 pub use sketch::Sketch;
 pub use sums::Sums;

@@ -60,6 +60,12 @@ impl<'a> Datum<'a> {
         }
     }
 
+    /// One number for it: itself if it is one that fits, which packs well, or else its hash.
+    #[inline]
+    pub fn as_word(self) -> u64 {
+        self.number().and_then(|number| u64::try_from(number).ok()).unwrap_or_else(|| self.stable_hash())
+    }
+
     #[inline]
     pub fn number(self) -> Option<i128> {
         if let Self::Number(number) = self { Some(number) } else { None }

@@ -55,8 +55,10 @@ fn same_equality(a: &Expr, b: &Expr) -> bool {
     other.op == Operator::Eq && [(left, right), (right, left)].contains(&(&other.left, &other.right))
 }
 
-impl Fit {
-    pub fn new(cube: &Arc<CubeModel>, flat: &Flat, columns: &Columns, aggregate: &Aggregate) -> Result<Self> {
+impl Roles {
+    /// Matches the relations that it can. Also gives the conditions that are no joins, and how the
+    /// query has each of the cube's joins.
+    pub fn of(cube: &Arc<CubeModel>, flat: &Flat) -> Result<(Self, Vec<Expr>, Vec<JoinType>)> {
         let (bound, relations) = (cube.bound()?, &flat.relations);
         let is_table = |relation: usize, table: usize| {
             cube.table(table).trim_start_matches("default.") == relations[relation].table
@@ -107,12 +109,19 @@ impl Fit {
             }
             joins.push(asked.unwrap_or(JoinType::Left));
         }
+        Ok((roles, conditions, joins))
+    }
+}
+
+impl Fit {
+    pub fn new(cube: &Arc<CubeModel>, flat: &Flat, columns: &Columns, aggregate: &Aggregate) -> Result<Self> {
+        let (roles, conditions, joins) = Roles::of(cube, flat)?;
         if let Some(stray) = roles.tables.iter().position(Option::is_none) {
-            return Err(Error::invalid(format!("it has no such join to `{}`", relations[stray].table)));
+            return Err(Error::invalid(format!("it has no such join to `{}`", flat.relations[stray].table)));
         }
         let conditions =
             conditions.into_iter().map(|condition| roles.translate(condition)).collect::<Result<_>>()?;
-        let aggregation = Aggregation::new(aggregate, bound, &cube.reader, &|expr| {
+        let aggregation = Aggregation::new(aggregate, cube.bound()?, &cube.reader, &|expr| {
             roles.translate(columns.substitute(expr)?)
         })?;
         Ok(Self { roles, conditions, joins, aggregation })

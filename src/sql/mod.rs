@@ -14,6 +14,7 @@ mod engine;
 mod fit;
 mod flatten;
 mod implication;
+mod miss;
 mod planner;
 mod provider;
 mod query;

@@ -8,12 +8,12 @@ use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
 
 use super::current::{Cube, Need};
-use super::engine;
 use super::fit::{Fit, Roles};
 use super::flatten::{Columns, Flat};
 use super::planner::Planner;
 use super::report::Rows;
 use super::steps::{Steps, is_timeless};
+use super::{engine, miss};
 use crate::error::{Error, ErrorKind, Result};
 
 pub struct Query<'a> {
@@ -50,17 +50,17 @@ impl Query<'_> {
                     return Ok((rows, is_timeless(&plan).then_some(shape)));
                 }
                 // The joins may be in the WHERE clause.
-                if let Some(rows) = self.aggregate(aggregate)? {
+                if let Some(rows) = self.aggregate(aggregate, false)? {
                     return Ok((self.rows(shape.steps.run(rows)?), None));
                 }
             }
         }
         let plan = plan.transform_down_with_subqueries(|plan| {
             let rows = match &plan {
-                LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate)?,
+                LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, true)?,
                 LogicalPlan::Distinct(Distinct::All(input)) => {
                     let keys = input.schema().columns().into_iter().map(Expr::Column).collect();
-                    self.aggregate(&Aggregate::try_new(input.clone(), keys, Vec::new())?)?
+                    self.aggregate(&Aggregate::try_new(input.clone(), keys, Vec::new())?, true)?
                 }
                 _ => None,
             };
@@ -99,8 +99,9 @@ impl Query<'_> {
         Rows { ledger: self.planner.ledger.clone(), ..Rows::of(rows, std::iter::empty()) }
     }
 
-    /// An aggregate's rows from the cheapest cube that has them. Notes why each other was passed over.
-    fn aggregate(&self, aggregate: &Aggregate) -> Result<Option<RecordBatch>> {
+    /// An aggregate's rows from the cheapest cube that has them. Notes why each other was passed over,
+    /// and logs a miss if this is the `last_try`.
+    fn aggregate(&self, aggregate: &Aggregate, last_try: bool) -> Result<Option<RecordBatch>> {
         let (mut flat, mut fits) = (Flat::default(), Vec::new());
         let columns = flat.add(&aggregate.input);
         let tables: Vec<String> = flat.relations.iter().map(|relation| relation.table.clone()).collect();
@@ -115,7 +116,15 @@ impl Query<'_> {
                 Err(why) => pass_over(&cube.model.definition.name, why),
             }
         }
-        self.cheapest(&fits, &[], &tables, pass_over)
+        let rows = self.cheapest(&fits, &[], &tables, pass_over)?;
+        if let (None, true, Ok(columns)) = (&rows, last_try, &columns) {
+            self.planner
+                .tables
+                .cubes
+                .iter()
+                .for_each(|cube| miss::log(&cube.model, &flat, columns, aggregate));
+        }
+        Ok(rows)
     }
 
     /// The position of a fit's cube, if its tables are the query's.

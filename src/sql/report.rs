@@ -18,7 +18,9 @@ use crate::model::CuboidId;
 pub struct Report {
     /// The cells read from all cubes.
     pub cells_read: u64,
-    /// The bytes of the pages that held them.
+    /// All the cells of the pages that were searched for them.
+    pub cells_scanned: u64,
+    /// The bytes of those pages.
     pub bytes_read: u64,
     /// The bytes read from source files.
     pub source_bytes_read: u64,
@@ -88,7 +90,8 @@ impl Ledger {
         let reads: Vec<CubeRead> = self.reads.iter().map(read).collect();
         let (cells_read, bytes_read) =
             (reads.iter().map(|read| read.cells).sum(), reads.iter().map(|read| read.bytes).sum());
-        Report { cells_read, bytes_read, reads, ..self.report.clone() }
+        let cells_scanned = self.reads.iter().map(|(_, _, stats)| stats.scanned).sum();
+        Report { cells_read, cells_scanned, bytes_read, reads, ..self.report.clone() }
     }
 }
 

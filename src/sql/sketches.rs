@@ -104,22 +104,16 @@ impl Accumulator for One {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Planned<()> {
-        let each = states[0]
-            .as_binary::<i64>()
-            .iter()
-            .flatten()
-            .map(|bytes| sketch::read(record::entries(bytes).next()));
-        let sketches: Vec<_> = each.collect::<Result<_>>()?;
+        let mut sketches = Vec::new();
+        let mut each = states[0].as_binary::<i64>().iter().flatten();
+        each.try_for_each(|chunk| sketch::read(chunk, self.kind, 0..1, &mut sketches))?;
         let count = sketches.len();
         self.absorb(&Lane::Sketches(self.kind, sketches), count)
     }
 
     fn state(&mut self) -> Planned<Vec<ScalarValue>> {
-        let mut bytes = Vec::new();
-        if let StateValue::Sketch(kind, own) = self.lane.get(0) {
-            sketch::write(own, kind, &mut bytes);
-        }
-        Ok(vec![ScalarValue::LargeBinary(Some(bytes))])
+        let StateValue::Sketch(kind, own) = self.lane.get(0) else { unreachable!("its state is a sketch") };
+        Ok(vec![ScalarValue::LargeBinary(Some(sketch::write(own, kind)))])
     }
 
     fn evaluate(&mut self) -> Planned<ScalarValue> {

@@ -141,8 +141,26 @@ pub struct CuboidSize {
     pub cells: u64,
     /// Of its keys and values, before block compression.
     pub bytes: u64,
+    /// Of those, the rowkeys, the key columns and the page indexes.
+    pub key_bytes: u64,
+    /// The cells of its fullest shard.
+    pub fullest_shard: u64,
     /// Zero if the segment lacks this cuboid, as one made for a single query does.
     pub shards: u16,
+}
+
+impl CuboidSize {
+    pub fn add_shard(&mut self, shard: Self) {
+        self.add_pages(shard);
+        self.fullest_shard = self.fullest_shard.max(shard.cells);
+        self.shards += 1;
+    }
+
+    pub fn add_pages(&mut self, more: Self) {
+        self.cells += more.cells;
+        self.bytes += more.bytes;
+        self.key_bytes += more.key_bytes;
+    }
 }
 
 impl Catalog {

@@ -5,6 +5,7 @@
 mod catalog;
 mod draft;
 mod folder;
+mod query_log;
 mod registry;
 mod schema;
 mod sealed;
@@ -18,6 +19,7 @@ pub use catalog::{
 };
 pub use draft::Draft;
 pub use folder::{Stamp, StoreFolder, Version};
+pub use query_log::{LoggedFilter, LoggedQuery, Logging, QueryLog};
 pub use schema::{CuboidLayout, Schema, StoredDimension};
 pub use segment::{BlockCache, Segment};
 pub use segment_writer::{Entries, SegmentWriter};
