@@ -34,6 +34,7 @@ mod cells;
 mod codec;
 mod error;
 mod expr;
+pub mod lab;
 mod lookup;
 mod measure;
 mod model;
@@ -43,8 +44,8 @@ mod sql;
 mod store;
 
 pub use api::{
-    Cell, Column, Cube, CubeStats, CuboidStats, Lookup, PlannedCuboid, Scan, SegmentState, SegmentStats,
-    Store, Verified,
+    Cell, Column, Cube, CubeStats, CuboidStats, DimensionStats, Lookup, PlannedCuboid, Scan, SegmentState,
+    SegmentStats, Store, Verified,
 };
 pub use build::{Action, BuildOptions, BuildReport, JoinReport, Overwritten, Progress, SegmentChange, Stage};
 pub use datafusion::arrow;

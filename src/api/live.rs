@@ -22,6 +22,7 @@ pub struct OpenCubes {
     pub folder: StoreFolder,
     pub log: Arc<QueryLog>,
     cache: Arc<Cache>,
+    skipping: bool,
     cubes: Mutex<HashMap<String, (Arc<Live>, Stamp)>>,
     watcher: Once,
 }
@@ -56,11 +57,12 @@ impl Live {
 }
 
 impl OpenCubes {
-    pub fn new(folder: StoreFolder, cache_bytes: usize) -> Arc<Self> {
+    pub fn new(folder: StoreFolder, cache_bytes: usize, skipping: bool) -> Arc<Self> {
         Arc::new(Self {
             log: Arc::new(QueryLog::new(&folder)),
             folder,
             cache: Arc::new(Cache::new(cache_bytes)),
+            skipping,
             cubes: Mutex::default(),
             watcher: Once::new(),
         })
@@ -74,8 +76,9 @@ impl OpenCubes {
         if let Some((live, _)) = cubes.get(&name::fold(cube)) {
             return live.current().map(|_| live.clone());
         }
-        let (stamp, reader) =
+        let (stamp, mut reader) =
             (self.folder.stamp(cube), Reader::new(self.folder.pin(cube)?, self.cache.clone()));
+        reader.skipping = self.skipping;
         let live = Live::of(Arc::new(reader.logged(Some(self.log.clone()))));
         cubes.insert(name::fold(cube), (live.clone(), stamp));
         Ok(live)

@@ -17,6 +17,6 @@ pub use definition::PlannedCuboid;
 pub use lookup::{Cell, Lookup};
 pub use scan::Scan;
 pub use segments::{SegmentState, SegmentStats};
-pub use stats::{CubeStats, CuboidStats};
+pub use stats::{CubeStats, CuboidStats, DimensionStats};
 pub use store::Store;
 pub use verify::Verified;

@@ -37,8 +37,12 @@ impl Store {
 
     /// Opens a store with a cache of this size.
     pub fn open_with_cache(folder: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
+        Self::open_as(folder.as_ref(), cache_bytes, true)
+    }
+
+    pub(crate) fn open_as(folder: &Path, cache_bytes: usize, skipping: bool) -> Result<Self> {
         Ok(Self {
-            open: OpenCubes::new(StoreFolder::new(folder.as_ref())?, cache_bytes),
+            open: OpenCubes::new(StoreFolder::new(folder)?, cache_bytes, skipping),
             generation: Arc::default(),
         })
     }

@@ -32,7 +32,7 @@ impl Store {
     /// Reads all of a cube from disk, and perhaps its `sources` too. What is wrong with it is an error.
     pub fn verify(&self, cube: &str, sources: bool) -> Result<Verified> {
         let reader = self.read_anew(cube)?;
-        let (schema, parents) = (reader.schema(), parents(reader.catalog()));
+        let (schema, parents) = (reader.schema(), parents(reader.schema(), &reader.version.sizes()));
         check_checksums(&reader)?;
         let check = |part: Part<'_>| {
             let total = [Measure::rows(String::new())];

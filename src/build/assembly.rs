@@ -86,7 +86,7 @@ impl Site<'_> {
 
     /// Makes segments, several at once if they are many and small. They come in no promised order.
     pub fn segments(self, contents: Vec<Content<'_>>) -> Result<Vec<SegmentInfo>> {
-        let cell_bytes = 4 * self.schema.stored().len() + 8 * self.schema.states.len();
+        let cell_bytes = self.schema.cell_bytes();
         let weight = |content: &Content<'_>| {
             let stored = content
                 .stored

@@ -42,13 +42,16 @@ pub struct Base<'a> {
     /// Where to spill. Without one, the rows are only counted.
     pub draft: Option<&'a Draft>,
     pub counts_values: bool,
+    /// The parts of the files to read, if not all.
+    pub parts: Option<&'a [(usize, usize)]>,
 }
 
 impl Base<'_> {
     /// Gives the tally of each of the table's `files` files.
     pub fn aggregate(self, facts: &SourceTable, files: usize) -> Result<(Pile, Vec<Tally>)> {
         let (columns, done, spill) = (self.star.columns_of(FACT), AtomicU64::new(0), OnceLock::new());
-        let threads = facts.read(
+        let threads = facts.read_only(
+            self.parts,
             Reading { columns: &columns, filter: self.star.fact_filter.as_ref() },
             || Thread::new(self, &spill),
             |thread, batch| {

@@ -2,7 +2,7 @@
 //!
 //! `refresh` decides which files to read and `base` aggregates them into a `pile` of cells by period.
 //! `assembly` makes a segment of such cells and of stored ones. Until pages are written, a
-//! dimension's code is its value's rank, whatever its encoding.
+//! dimension's code is its value's rank, whatever its encoding. `estimate` sizes a cube without building it.
 
 mod assembly;
 mod base;
@@ -10,10 +10,13 @@ mod binder;
 mod budget;
 mod calendar;
 mod carry;
+mod census;
 mod crews;
 mod cuboids;
 mod derived;
+mod disk;
 mod encode;
+mod estimate;
 mod files;
 mod ids;
 mod joined;
@@ -21,6 +24,7 @@ mod lookups;
 mod merge;
 mod options;
 mod overlay;
+mod page_model;
 mod pieces;
 mod pile;
 mod probed;
@@ -32,9 +36,12 @@ mod sources;
 mod spill;
 mod star;
 
+pub use budget::Budget;
+pub use estimate::{Estimate, estimate};
 pub use merge::merge;
 pub use options::{BuildOptions, Overwritten, Progress, Stage};
 pub use overlay::{Overlay, Wanted, overlay, recomputed, states};
+pub use probed::hash_each;
 pub use report::{Action, BuildReport, JoinReport, SegmentChange};
 pub use run::build;
-pub use sources::sources_as_built;
+pub use sources::{check_binds, sources, sources_as_built};

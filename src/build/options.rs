@@ -17,8 +17,12 @@ pub struct BuildOptions {
     pub(super) rebuild: bool,
     pub(super) keep_history: bool,
     pub(super) overwritten: Option<Overwritten>,
-    on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    pub(super) disk: Option<u64>,
+    on_progress: Option<Listener<Progress>>,
+    pub(super) on_warning: Option<Listener<String>>,
 }
+
+type Listener<T> = Arc<dyn Fn(T) + Send + Sync>;
 
 /// What it means that an expiring file has taken the name, or has the content, of an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +90,18 @@ impl BuildOptions {
     #[must_use]
     pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// Calls `warn` if a new cube will not fit the disk, once the rows are read and before any cuboid is made.
+    #[must_use]
+    pub fn on_warning(self, warn: impl Fn(String) + Send + Sync + 'static) -> Self {
+        Self { on_warning: Some(Arc::new(warn)), ..self }
+    }
+
+    /// Warns if a new cube will take more than this, as under a quota, though the disk has more free.
+    #[must_use]
+    pub fn disk(self, bytes: u64) -> Self {
+        Self { disk: Some(bytes), ..self }
     }
 
     pub(crate) fn is_rebuild(&self) -> bool {

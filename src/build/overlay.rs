@@ -80,8 +80,16 @@ fn with_refresh<T: Send>(
         };
         let (files, lookups) = (Files::new(&sources[FACT], meaning)?, Lookups::load(&star)?);
         let (ids, budget) = (IdMap::all(&star, Some((&reader.version, &carry))), Budget::new(options.memory));
-        let base =
-            Base { star: &star, lookups: &lookups, ids: &ids, options, budget, draft, counts_values: false };
+        let base = Base {
+            star: &star,
+            lookups: &lookups,
+            ids: &ids,
+            options,
+            budget,
+            draft,
+            counts_values: false,
+            parts: None,
+        };
         let mut refresh = Refresh::new(base, Some(reader), files, catalog.horizon);
         refresh.check_tables(definition)?;
         work(refresh)

@@ -45,6 +45,13 @@ impl Chunk {
         }
     }
 
+    pub fn cells(&self) -> usize {
+        match self {
+            Self::Held(partial) => partial.cells.len,
+            Self::Spilled(spilled) => spilled.cells,
+        }
+    }
+
     pub fn load(self) -> Result<Partial> {
         match self {
             Self::Held(partial) => Ok(partial),

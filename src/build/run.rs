@@ -17,7 +17,7 @@ use super::refresh::Refresh;
 use super::schema::{schema, widen_sums};
 use super::sources::sources;
 use super::star::{FACT, Star};
-use super::{Action, BuildOptions, BuildReport, SegmentChange, Stage, derived};
+use super::{Action, BuildOptions, BuildReport, SegmentChange, Stage, derived, disk};
 use crate::error::{Error, Result};
 use crate::lookup::Reader;
 use crate::model::{Definition, Design, TimeRange};
@@ -93,6 +93,7 @@ impl Build<'_> {
             budget,
             draft: draft.as_ref(),
             counts_values: carry.is_none(),
+            parts: None,
         };
         let mut refresh = Refresh::new(base, usable.map(|(reader, _)| reader), files, horizon);
         self.read(&mut refresh)?;
@@ -104,6 +105,9 @@ impl Build<'_> {
             .zip(carry.as_ref())
             .map_or_else(|| refresh.pile.cardinalities(star.dimensions.len()), frozen);
         let schema = schema(&star, self.design, cardinalities);
+        if let (Some(writer), None) = (self.writer, &carry) {
+            disk::check(writer, base, &refresh.pile, &schema, self.definition);
+        }
         let same_layout = usable
             .zip(carry.as_ref())
             .is_some_and(|((reader, _), carry)| carry.keeps_segments(reader.schema(), &schema));

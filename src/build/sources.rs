@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::BuildOptions;
+use super::star::Star;
 use crate::error::{Place, Result};
 use crate::expr::parse;
-use crate::model::{Definition, name};
+use crate::model::{Definition, Design, name};
 use crate::source::Source;
 use crate::store::{Catalog, SourceInfo, Version};
 
@@ -39,6 +40,11 @@ pub fn sources(
         Ok(Arc::new(source.since(built.filter(|built| !was_in_memory(built)).cloned(), read_alike)))
     };
     used.iter().enumerate().map(source).collect()
+}
+
+/// Fails if a definition does not bind to these tables.
+pub fn check_binds(definition: &Definition, sources: &[Arc<Source>]) -> Result<()> {
+    Star::bind(definition, &Design::sampled(definition)?, sources).map(drop)
 }
 
 /// The tables of a built cube, whose definition this is.

@@ -25,7 +25,7 @@ pub struct Spilled {
     spill: Arc<Spill>,
     start: u64,
     len: usize,
-    cells: usize,
+    pub cells: usize,
     pub weight: usize,
     /// The dictionaries that are in memory anyway.
     shared: Vec<Option<Arc<Values>>>,

@@ -28,6 +28,8 @@ pub struct Star {
     pub filters: Vec<Bound>,
     pub dimensions: Vec<(StoredDimension, Bound)>,
     pub derived: Vec<(StoredDimension, Bound)>,
+    /// For each stored dimension, those through which it could be derived, if any.
+    pub hosts: Vec<Vec<usize>>,
     pub segmenting: Option<Segmenting>,
     pub measures: Vec<Measure>,
     /// Each state, with the positions of its arguments.
@@ -89,7 +91,10 @@ impl Star {
             dimensions
                 .push((StoredDimension { name: name.clone(), declared: *declared, hosts, ..stored }, bound));
         }
+        let stored = &dimensions[..design.stored];
+        let hosts = stored.iter().map(|(_, bound)| binder.hosts(bound, &joins, stored).unwrap_or_default());
         let mut star = Self {
+            hosts: hosts.collect(),
             tables: tables.clone(),
             sources,
             joins,

@@ -16,6 +16,9 @@ pub struct Arguments {
     /// How results are printed
     #[arg(long, global = true, value_enum, default_value_t = Format::Table, ignore_case = true)]
     pub format: Format,
+    /// Leave these queries out of the store's query log
+    #[arg(long, global = true)]
+    pub no_log: bool,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -69,6 +72,8 @@ pub enum Command {
     },
     /// Print the cells and bytes of each cuboid
     Stats { cube: String },
+    #[command(flatten)]
+    Lab(super::lab::Command),
     /// List the store's cubes
     List,
     /// Remove a cube
@@ -132,6 +137,9 @@ pub struct BuildArguments {
     /// Leave segments with expired files as they are, though a lookup table or an option has changed
     #[arg(long)]
     pub keep_history: bool,
+    /// Warn if a new cube will take more than this, as in 20GB [default: the disk's free space]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub disk: Option<usize>,
     #[command(flatten)]
     pub settings: WriteSettings,
 }
@@ -183,13 +191,13 @@ pub struct SqlSettings {
     pub memory: usize,
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
+pub fn size(text: &str) -> Result<usize, &'static str> {
     let text = text.to_ascii_uppercase();
-    let units = [("KB", 10), ("MB", 20), ("GB", 30)].into_iter();
+    let units = [("KB", 10), ("MB", 20), ("GB", 30), ("TB", 40)].into_iter();
     let mut sizes = units.filter_map(|(unit, shift)| {
         text.strip_suffix(unit)?.trim().parse::<usize>().ok()?.checked_mul(1 << shift)
     });
-    sizes.next().ok_or("write a whole number and KB, MB or GB")
+    sizes.next().ok_or("write a whole number and KB, MB, GB or TB")
 }
 
 #[derive(Args)]
@@ -215,8 +223,8 @@ pub struct ScanArguments {
     pub keys: bool,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .ok_or("write it as DIM=VALUE")
+        .ok_or("it needs a name, `=` and a value")
 }

@@ -20,6 +20,7 @@ pub fn build(store: &Store, arguments: &BuildArguments, format: Format) -> Resul
         Some(Meaning::Add) => options.overwritten(Overwritten::Add),
         None => options,
     };
+    let options = arguments.disk.into_iter().fold(options, |options, bytes| options.disk(bytes as u64));
     run(store, &Definition::read(&arguments.definition)?, options, &arguments.settings, format).map(drop)
 }
 
@@ -49,16 +50,17 @@ pub fn merge(
     describe(cube, &report, settings, "has no segments to merge", format)
 }
 
-fn with_progress(
+pub fn with_progress<T>(
     options: BuildOptions,
     settings: &WriteSettings,
-    work: impl FnOnce(&BuildOptions) -> Result<BuildReport>,
-) -> Result<BuildReport> {
+    work: impl FnOnce(&BuildOptions) -> Result<T>,
+) -> Result<T> {
     let bar = progress_bar();
-    let shown = bar.clone();
+    let (shown, paused) = (bar.clone(), bar.clone());
     let options = options
         .threads(settings.threads.unwrap_or(0).into())
         .dry_run(settings.dry_run)
+        .on_warning(move |warning| paused.suspend(|| eprintln!("warning: {warning}")))
         .on_progress(move |progress| {
             shown.set_message(match progress.stage {
                 Stage::Rows => "aggregating rows",

@@ -8,13 +8,15 @@ use serde_json::json;
 use super::arguments::{Arguments, Command, ScanArguments};
 use super::output::{Format, counts, print_json, print_rows, rows_of, stdout, texts, write_rows};
 use super::save::save;
-use super::{build, demo, query, segments, stats};
+use super::{build, demo, lab, query, segments, stats};
 
 const NULL: &str = "\\N";
 
-pub fn run(Arguments { store, format, command }: Arguments) -> Result<()> {
+pub fn run(Arguments { store, format, no_log, command }: Arguments) -> Result<()> {
     let store = Store::open(store)?;
-    match command {
+    store.log_queries(!no_log);
+    let outcome = match command {
+        Command::Lab(command) => lab::run(&store, command, format),
         Command::Demo { scale, keep } => demo::run(scale, keep.as_deref(), format),
         Command::Plan { definition } => plan(&Definition::read(definition)?, format),
         Command::Build(arguments) => build::build(&store, &arguments, format),
@@ -39,7 +41,9 @@ pub fn run(Arguments { store, format, command }: Arguments) -> Result<()> {
         Command::Export { cube, by, cuboid, output } => {
             export(&store.cube(&cube)?.snapshot()?, by, cuboid, output.as_deref(), format)
         }
-    }
+    };
+    store.flush_log();
+    outcome
 }
 
 fn borrowed(names: &[String]) -> Vec<&str> {
@@ -86,6 +90,7 @@ fn export(
 
 fn plan(definition: &Definition, format: Format) -> Result<()> {
     let cuboids = definition.plan()?;
+    definition.suggestions().iter().for_each(|suggestion| eprintln!("notice: {suggestion}"));
     if format == Format::Json {
         return print_json(&json!({ "cuboids": cuboids }));
     }

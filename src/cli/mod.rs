@@ -4,6 +4,7 @@ mod arguments;
 mod build;
 mod commands;
 mod demo;
+mod lab;
 mod output;
 mod query;
 mod save;

@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use crate::error::{Error, Result};
 use crate::model::{CuboidId, Datum};
 
-const PREFIX_BYTES: usize = 10;
+/// A rowkey's cuboid id and shard.
+pub const PREFIX_BYTES: usize = 10;
 const DICTIONARY_TAG: u8 = 0x80;
 const INDEX_TAG: u8 = 0x81;
 /// The key of the list of lookup keys that a segment's rows sought.
@@ -45,6 +46,10 @@ impl KeyLayout {
 
     pub fn limbs(&self) -> usize {
         self.limb_bytes.len()
+    }
+
+    pub fn key_bytes(&self) -> usize {
+        PREFIX_BYTES + self.limb_bytes.iter().map(|&bytes| usize::from(bytes)).sum::<usize>()
     }
 
     /// What every rowkey of a shard starts with.

@@ -31,6 +31,7 @@ pub use filter::Filter;
 pub use part::Part;
 pub use point::Point;
 pub use reader::{Reader, loaded};
+pub use route::{Narrowing, read_cost};
 pub use scan::{ReadStats, Request};
 pub use select::Select;
 pub use sets::Sets;

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 
 use super::Sets;
 use super::cuboid::Cuboid;
+use super::walk::Walk;
 use crate::codec::{CodeSet, Page, Rows};
 use crate::speed::partition_point;
 
@@ -22,6 +23,8 @@ type Limbs = SmallVec<[u32; 4]>;
 pub struct PageFilter<'a> {
     /// The rowkey's columns, up to the last that has a set.
     columns: SmallVec<[Column<'a>; 4]>,
+    /// The columns past these are tested row by row, whatever their bounds.
+    sought: usize,
 }
 
 struct Column<'a> {
@@ -71,17 +74,18 @@ impl<'a> PageFilter<'a> {
             codes: sets.set(*dimension),
             members: OnceLock::new(),
         };
-        Self { columns: columns[..used].iter().map(column).collect() }
+        Self { columns: columns[..used].iter().map(column).collect(), sought: Walk::sought(cuboid, sets) }
     }
 
     pub fn rows<'s>(&self, page: &Page, scratch: &'s mut Scratch) -> Rows<'s> {
         let (mut run, mut listed, mut sorted) = (0..page.cells(), false, true);
-        for Column { limbs, codes, members } in &self.columns {
+        for (at, Column { limbs, codes, members }) in self.columns.iter().enumerate() {
             let code =
                 |row: usize| -> Limbs { limbs.clone().map(|limb| page.column(limb).limb(row)).collect() };
             if let Some(codes) = codes {
-                let (least, greatest): (Limbs, Limbs) =
-                    limbs.clone().map(|limb| page.column(limb).limb_bounds()).unzip();
+                let bounds =
+                    |limb| if at < self.sought { page.column(limb).limb_bounds() } else { (0, u32::MAX) };
+                let (least, greatest): (Limbs, Limbs) = limbs.clone().map(bounds).unzip();
                 let Some(((low, high), later)) =
                     codes.ranges_from(&least).split_first().filter(|((low, _), _)| *low.0 <= *greatest)
                 else {

@@ -23,6 +23,8 @@ pub struct Reader {
     joins: OnceLock<Vec<JoinOutcome>>,
     times: OnceLock<DimensionCodes>,
     pub(super) usage: Usage,
+    /// Off, a filter that is no key range reads every cell in its reach. That is for experiments.
+    pub skipping: bool,
     pub version: Version,
 }
 
@@ -49,7 +51,18 @@ impl Reader {
             (&version.catalog, Default::default());
         let parts = segments.iter().map(|_| OnceLock::new()).collect();
         let states = StateColumn::layout(schema.states.iter().map(|state| state.kind));
-        Self { parts, states, cache, scope, derived, joins, times, usage: Usage::default(), version }
+        Self {
+            parts,
+            states,
+            cache,
+            scope,
+            derived,
+            joins,
+            times,
+            usage: Usage::default(),
+            skipping: true,
+            version,
+        }
     }
 
     /// The same reader, whose queries go to this log.
@@ -61,6 +74,7 @@ impl Reader {
     /// A reader of another version, which keeps what this one has loaded of the segments that they share.
     pub fn next(&self, version: Version) -> Self {
         let mut next = Self::new(version, self.cache.clone()).logged(self.usage.log.clone());
+        next.skipping = self.skipping;
         if next.schema().stored() == self.schema().stored() {
             let ours = self.catalog().segments.iter().map(|segment| segment.id).zip(&self.parts);
             let ours = std::collections::HashMap::<_, _>::from_iter(ours);

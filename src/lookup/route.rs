@@ -17,6 +17,24 @@ pub struct Narrowing {
     pub ranges: f64,
 }
 
+/// Roughly the cells that it takes to read a cuboid, given each rowkey column's number of values.
+#[inline]
+pub fn read_cost(
+    mut cells: f64,
+    shards: f64,
+    columns: impl Iterator<Item = (f64, Option<Narrowing>)>,
+) -> f64 {
+    // Seeking can stop after any column: `prefixes` key ranges are sought, and `cells` read.
+    let (mut prefixes, mut cost) = (shards, cells + SEEK_CELLS);
+    for (values, narrowing) in columns {
+        let Narrowing { share, ranges } = narrowing.unwrap_or(Narrowing { share: 1.0, ranges: 1.0 });
+        cells *= share;
+        cost = cost.min(prefixes * ranges * SEEK_CELLS + cells);
+        prefixes *= (values * share).max(1.0);
+    }
+    cost
+}
+
 impl Reader {
     /// The cost of a read, and each segment's share of it. A segment that needs the same columns as
     /// the one before it is read in the same way.
@@ -61,17 +79,8 @@ impl Part<'_> {
         let cuboids = self.schema().cuboids.iter().zip(&self.info.cuboids).enumerate();
         let usable = cuboids.filter(|(_, (cuboid, size))| size.shards > 0 && cuboid.id.covers(needed));
         let costs = usable.map(|(at, (cuboid, size))| {
-            // Seeking can stop after any column: `prefixes` key ranges are sought, and `cells` read.
-            let (mut prefixes, mut cells) = (f64::from(size.shards), size.cells as f64);
-            let mut cost = cells + SEEK_CELLS;
-            for &dimension in &cuboid.columns {
-                let Narrowing { share, ranges } =
-                    narrowings[dimension].unwrap_or(Narrowing { share: 1.0, ranges: 1.0 });
-                cells *= share;
-                cost = cost.min(prefixes * ranges * SEEK_CELLS + cells);
-                prefixes *= (self.stored(dimension).values() as f64 * share).max(1.0);
-            }
-            (cost, size.cells, at)
+            let columns = cuboid.columns.iter().map(|&at| (self.stored(at).values() as f64, narrowings[at]));
+            (read_cost(size.cells as f64, size.shards.into(), columns), size.cells, at)
         });
         costs
             .min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)))

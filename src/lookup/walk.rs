@@ -17,11 +17,28 @@ pub struct Walk<'a>(SmallVec<[(Range<usize>, &'a CodeSet); 8]>);
 impl<'a> Walk<'a> {
     /// `None` if no key is allowed.
     pub fn new(cuboid: Cuboid<'a>, sets: &'a Sets) -> Option<Self> {
-        let columns = cuboid.state.columns.iter().map(|(dimension, limbs)| {
-            let codes = sets.set(*dimension).unwrap_or_else(|| cuboid.part.stored(*dimension).codes());
+        let sought = Self::sought(cuboid, sets);
+        let columns = cuboid.state.columns.iter().enumerate().map(|(at, (dimension, limbs))| {
+            let codes = sets.set(*dimension).filter(|codes| at < sought || codes.is_empty());
+            let codes = codes.unwrap_or_else(|| cuboid.part.stored(*dimension).codes());
             (!codes.is_empty()).then(|| (limbs.clone(), codes))
         });
         columns.collect::<Option<_>>().map(Self)
+    }
+
+    /// How many leading columns' sets are sought. Without skipping, those that make key ranges.
+    pub fn sought(cuboid: Cuboid<'_>, sets: &Sets) -> usize {
+        let (columns, listed) =
+            (&cuboid.state.columns, |codes: &CodeSet| codes.ranges().iter().all(|(low, high)| low == high));
+        match cuboid.part.reader.skipping {
+            true => columns.len(),
+            false => {
+                1 + columns
+                    .iter()
+                    .take_while(|(dimension, _)| sets.set(*dimension).is_some_and(listed))
+                    .count()
+            }
+        }
     }
 
     pub fn first(&self) -> Vec<u32> {

@@ -66,7 +66,7 @@ impl Definition {
 
     /// The definition as TOML.
     pub fn to_toml(&self) -> Result<String> {
-        toml::to_string(self).map_err(Error::invalid)
+        toml::Table::try_from(self).map(toml_form::write).map_err(Error::invalid)
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Design {
     pub segmenting: Option<Segmenting>,
     /// In order of id, so the base cuboid is last.
     pub cuboids: Vec<CuboidId>,
+    /// If `cuboids` is only a sample, how many each of them stands for.
+    pub weights: Option<Vec<f64>>,
     /// Per dimension; `None` takes the default for its type.
     pub encodings: Vec<Option<Encoding>>,
     pub shard_by: Option<usize>,
@@ -35,8 +37,8 @@ pub struct Design {
     pub compression: Compression,
     /// The dimensions that lead every rowkey, whatever their cardinality.
     leading: Vec<usize>,
-    /// The groups that have an `order` of their own.
-    ordered_groups: Vec<(BTreeSet<CuboidId>, Vec<usize>)>,
+    /// Each group, with its own `order`.
+    groups: Vec<(Rules, Vec<usize>)>,
 }
 
 /// Which period a row belongs to.
@@ -48,6 +50,15 @@ pub struct Segmenting {
 
 impl Design {
     pub fn of(definition: &Definition) -> Result<Self> {
+        Self::new(definition, false)
+    }
+
+    /// Takes a sample of the cuboids, if they are too many to build.
+    pub fn sampled(definition: &Definition) -> Result<Self> {
+        Self::new(definition, true)
+    }
+
+    fn new(definition: &Definition, may_sample: bool) -> Result<Self> {
         let mut dimensions: Vec<_> = definition.dimensions.iter().map(dimension_name).zip(0..).collect();
         dimensions.sort_by_key(|&(_, at): &(_, usize)| definition.dimensions[at].derived);
         let stored = definition.dimensions.iter().filter(|dimension| !dimension.derived).count();
@@ -59,22 +70,30 @@ impl Design {
         let default_group = [Group::default()];
         let unruled = definition.groups.is_empty() && definition.cuboids.is_none();
         let groups = if unruled { &default_group[..] } else { &definition.groups };
-        let mut cuboids = BTreeSet::from([CuboidId::of(0..names.0.len())]);
-        let (mut mandatory, mut ordered_groups) = (Vec::new(), Vec::new());
-        for (number, group) in (1..).zip(groups) {
-            let place = || if unruled { "dimensions".to_owned() } else { format!("group {number}") };
-            let members = names.rules(group).and_then(|rules| rules.cuboids()).within(place)?;
-            cuboids.extend(&members);
-            lattice::check_count(cuboids.len())?;
+        let place = |at: usize| if unruled { "dimensions".to_owned() } else { format!("group {}", at + 1) };
+        let (mut listed, mut mandatory, mut ruled) = (vec![CuboidId::of(0..stored)], Vec::new(), Vec::new());
+        for (at, group) in groups.iter().enumerate() {
+            let order = names.list("order", &group.order);
+            ruled.push(names.rules(group).and_then(|rules| Ok((rules, order?))).within(|| place(at))?);
             mandatory.extend(names.list("mandatory", &group.mandatory)?);
-            if !group.order.is_empty() {
-                ordered_groups.push((members, names.list("order", &group.order).within(place)?));
+        }
+        for dimensions in definition.cuboids.iter().flatten() {
+            listed.push(CuboidId::of(names.list("cuboids", dimensions)?));
+        }
+        let mut all = BTreeSet::from_iter(listed.clone());
+        lattice::check_count(all.len())?;
+        let listing = (0..).zip(&ruled).try_for_each(|(at, (rules, _))| {
+            all.extend(rules.cuboids().within(|| place(at))?);
+            lattice::check_count(all.len())
+        });
+        let (cuboids, weights) = match listing {
+            Err(_) if may_sample => {
+                let mut drawn = lattice::sample(&Vec::from_iter(ruled.iter().map(|(rules, _)| rules)));
+                drawn.extend(listed.into_iter().map(|cuboid| (cuboid, 1.0)));
+                (drawn.keys().copied().collect(), Some(drawn.into_values().collect()))
             }
-        }
-        for listed in definition.cuboids.iter().flatten() {
-            cuboids.insert(CuboidId::of(names.list("cuboids", listed)?));
-        }
-        lattice::check_count(cuboids.len())?;
+            listing => listing.map(|()| (all.into_iter().collect(), None))?,
+        };
 
         let mut encodings = vec![None; names.0.len()];
         for &(ref dimension, encoding) in &rowkey.encodings {
@@ -92,7 +111,8 @@ impl Design {
         let filters = names.list("rowkey.filters", &rowkey.filters)?;
         let small_pages = cells_per_page < COMPRESSED_BELOW;
         Ok(Self {
-            cuboids: cuboids.into_iter().collect(),
+            cuboids,
+            weights,
             encodings,
             shard_by,
             shards,
@@ -103,11 +123,15 @@ impl Design {
                 Compression::None
             }),
             leading: [order, mandatory, filters].concat(),
-            ordered_groups,
+            groups: ruled,
             segmenting: definition.segments.as_ref().map(|rules| names.segmenting(rules)).transpose()?,
             dimensions,
             stored,
         })
+    }
+
+    pub fn stored_names(&self) -> Vec<String> {
+        self.dimensions[..self.stored].iter().map(|(name, _)| name.clone()).collect()
     }
 
     /// The cube's rowkey order, given each dimension's number of values.
@@ -119,7 +143,7 @@ impl Design {
 
     /// A cuboid's columns: the cube's order, unless a group of it has its own.
     pub fn columns(&self, cuboid: CuboidId, rowkey: &[usize]) -> Vec<usize> {
-        let group = self.ordered_groups.iter().find(|(members, _)| members.contains(&cuboid));
+        let group = self.groups.iter().find(|(rules, order)| !order.is_empty() && rules.contains(cuboid));
         let first = group.map_or(&[][..], |(_, order)| order);
         first_of_each(first, rowkey).filter(|&dimension| cuboid.has(dimension)).collect()
     }

@@ -1,10 +1,12 @@
-//! Reads a definition's TOML: the short string forms, and errors that suggest the nearest key.
+//! A definition's TOML: the short string forms, and errors that suggest the nearest key.
 
 use std::fmt;
 use std::marker::PhantomData;
 
 use serde::de::{self, DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+
+use toml::{Table, Value};
 
 use super::name;
 use crate::error::{Error, Result};
@@ -20,6 +22,48 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
         let hint = if hint.ends_with('?') { hint.as_str() } else { "" };
         Error::invalid(format!("{error}{hint}").trim_end())
     })
+}
+
+/// A definition as a person would lay it out.
+pub fn write(mut definition: Table) -> String {
+    let shorten = |value: &mut Value, only: &str| {
+        if let Some(short) =
+            value.as_table().filter(|table| table.len() == 1).and_then(|table| table.get(only))
+        {
+            *value = short.clone();
+        }
+    };
+    let dimensions = definition.get_mut("dimensions").and_then(Value::as_array_mut);
+    dimensions.into_iter().flatten().for_each(|dimension| shorten(dimension, "name"));
+    let tables = definition.get_mut("tables").and_then(Value::as_table_mut);
+    tables.into_iter().flatten().for_each(|(_, table)| shorten(table, "path"));
+
+    let (mut top, mut sections) = (String::new(), String::new());
+    let lines = |table: &Table| String::from_iter(table.iter().map(|(key, value)| entry(key, value)));
+    for (key, value) in &definition {
+        match value {
+            Value::Table(table) if table.is_empty() && key != "measures" => {}
+            Value::Table(table) => sections += &format!("\n[{key}]\n{}", lines(table)),
+            Value::Array(tables) if key == "joins" || key == "groups" => {
+                let each = tables.iter().filter_map(Value::as_table);
+                sections.extend(each.map(|table| format!("\n[[{key}]]\n{}", lines(table))));
+            }
+            _ => top += &entry(key, value),
+        }
+    }
+    top + &sections
+}
+
+/// A long list has a line for each item.
+fn entry(key: &str, value: &Value) -> String {
+    let key = Table::from_iter([(key.to_owned(), 0.into())]).to_string();
+    let (key, line) = (key.trim_end().trim_end_matches('0'), value.to_string());
+    match value.as_array().filter(|_| key.len() + line.len() > 100) {
+        Some(items) => {
+            format!("{key}[\n{}]\n", String::from_iter(items.iter().map(|item| format!("  {item},\n"))))
+        }
+        None => format!("{key}{line}\n"),
+    }
 }
 
 /// Lets serde write and read these types as their `Display` and `FromStr` do.

@@ -41,6 +41,7 @@ struct Origin<'a> {
     table: &'a SourceTable,
     reading: Reading<'a>,
     file: usize,
+    part: usize,
     position: Position<'a>,
 }
 
@@ -52,7 +53,7 @@ enum Position<'a> {
 
 enum Part {
     Block(Block),
-    Typed { number: usize, rows_before: u64 },
+    Typed { rows_before: u64 },
 }
 
 impl Batch<'_> {
@@ -64,6 +65,11 @@ impl Batch<'_> {
     /// The position of its file in its table.
     pub fn file(&self) -> usize {
         self.origin.file
+    }
+
+    /// That, and the position in the file of the row group or block that it is from.
+    pub fn part(&self) -> (usize, usize) {
+        (self.origin.file, self.origin.part)
     }
 
     /// The file and the line or row of one of its rows, for a message.
@@ -153,9 +159,31 @@ impl SourceTable {
         start: impl Fn() -> S + Sync,
         each: impl Fn(&mut S, &Batch<'_>) -> Result<()> + Sync,
     ) -> Result<Vec<S>> {
+        self.read_only(None, reading, start, each)
+    }
+
+    /// Reads just these parts, which are in order, as [`Batch::part`] names them; or all.
+    pub fn read_only<S: Send>(
+        &self,
+        only: Option<&[(usize, usize)]>,
+        reading: Reading<'_>,
+        start: impl Fn() -> S + Sync,
+        each: impl Fn(&mut S, &Batch<'_>) -> Result<()> + Sync,
+    ) -> Result<Vec<S>> {
         for_each_part(
             self.files.len(),
-            |file| self.parts(file),
+            |file| {
+                let wanted =
+                    move |part: usize| only.is_none_or(|parts| parts.binary_search(&(file, part)).is_ok());
+                let own = only.map(|parts| parts.iter().rfind(|(own, _)| *own == file));
+                let count = own.map_or(usize::MAX, |last| last.map_or(0, |&(_, part)| part + 1));
+                let numbered = self
+                    .parts(file)?
+                    .take(count)
+                    .enumerate()
+                    .filter(move |(at, part)| part.is_err() || wanted(*at));
+                Ok(Box::new(numbered.map(|(at, part)| part.map(|part| (at, part)))))
+            },
             start,
             |state, file, part| self.read_part(reading, file, part, &mut |batch| each(state, batch)),
         )
@@ -166,8 +194,8 @@ impl SourceTable {
         if let Content::Text(text) = content {
             return Ok(Box::new(text.blocks(&source.path, &self.text)?.map(|block| block.map(Part::Block))));
         }
-        Ok(Box::new(content.parts().into_iter().enumerate().scan(0, |total, (number, rows)| {
-            Some(Ok(Part::Typed { number, rows_before: std::mem::replace(total, *total + rows) }))
+        Ok(Box::new(content.parts().into_iter().scan(0, |total, rows| {
+            Some(Ok(Part::Typed { rows_before: std::mem::replace(total, *total + rows) }))
         })))
     }
 
@@ -175,7 +203,7 @@ impl SourceTable {
         &self,
         reading: Reading<'_>,
         file: usize,
-        part: Part,
+        (number, part): (usize, Part),
         each: &mut dyn FnMut(&Batch<'_>) -> Result<()>,
     ) -> Result<()> {
         let (source, content) = &self.files[file];
@@ -190,7 +218,8 @@ impl SourceTable {
                 let fields = text.split(block, &self.text).at(&source.path)?;
                 let own = own_columns(&Vec::from_iter(&fields.names));
                 for (start, lines) in (0..).step_by(BATCH_ROWS).zip(fields.lines.chunks(BATCH_ROWS)) {
-                    let origin = Origin { table: self, reading, file, position: Position::Lines(lines) };
+                    let origin =
+                        Origin { table: self, reading, file, part: number, position: Position::Lines(lines) };
                     let parse = |column: usize, own: usize| {
                         let texts = fields.texts(own, start..start + lines.len(), &self.text);
                         origin.placed(column, None, self.columns[column].parser.parse(texts))
@@ -204,7 +233,7 @@ impl SourceTable {
                 }
                 Ok(())
             }
-            (_, Part::Typed { number, mut rows_before }) => {
+            (_, Part::Typed { mut rows_before }) => {
                 let schema = content.schema().expect("a typed file has a schema");
                 let own = own_columns(&Vec::from_iter(schema.fields().iter().map(|field| field.name())));
                 let mut projection: Vec<usize> = own.iter().flatten().copied().collect();
@@ -220,6 +249,7 @@ impl SourceTable {
                             table: self,
                             reading,
                             file,
+                            part: number,
                             position: Position::RowsBefore(rows_before),
                         };
                         each(&origin.batch(own.iter().map(|own| own.map(array)).collect(), rows)?)?;

@@ -30,8 +30,13 @@ impl Draft {
 
     /// One that adds to `version` for a reader's own use, in a temporary folder.
     pub fn beside(version: &Version) -> Result<Self> {
+        Self::temporary(version.catalog.version)
+    }
+
+    /// One that is never published, whose numbers are above `used`.
+    pub fn temporary(used: u64) -> Result<Self> {
         let scratch = Arc::new(tempfile::Builder::new().prefix("cubekv-").tempdir()?);
-        let draft = Self::new(scratch.path().to_owned(), [version.catalog.version].into_iter());
+        let draft = Self::new(scratch.path().to_owned(), [used].into_iter());
         Ok(Self { scratch: Some(scratch), ..draft })
     }
 

@@ -11,6 +11,7 @@ mod schema;
 mod sealed;
 mod segment;
 mod segment_writer;
+mod sizes;
 mod writer;
 
 pub use catalog::{
@@ -23,4 +24,5 @@ pub use query_log::{LoggedFilter, LoggedQuery, Logging, QueryLog};
 pub use schema::{CuboidLayout, Schema, StoredDimension};
 pub use segment::{BlockCache, Segment};
 pub use segment_writer::{Entries, SegmentWriter};
+pub use sizes::{CuboidTotal, SavedEstimate, Sizes};
 pub use writer::Writer;

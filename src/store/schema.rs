@@ -87,6 +87,11 @@ impl Schema {
         self.cuboids.len() - 1
     }
 
+    /// About what a cell of the base cuboid takes in memory.
+    pub fn cell_bytes(&self) -> usize {
+        4 * self.stored().len() + 8 * self.states.len()
+    }
+
     /// A cuboid too small to fill a page in every shard takes one.
     pub fn shards_of(&self, cuboid: CuboidId, cells: u64) -> u16 {
         let large = cells >= u64::from(self.shards) * u64::from(self.cells_per_page);

@@ -70,6 +70,7 @@ impl Writer {
     pub fn drop_cube(&self, cube: &str) -> Result<()> {
         let folder = self.store.cube(cube);
         fs::remove_file(folder.join(CATALOG)).at(&folder)?;
+        fs::remove_file(self.store.estimate_path(cube)).ok();
         sync(&folder)
     }
 

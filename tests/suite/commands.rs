@@ -1,19 +1,6 @@
 //! The binary, as a shell sees it.
 
-use std::process::Output;
-
-use crate::sandbox::Sandbox;
-
-fn run(sandbox: &Sandbox, arguments: &[&str]) -> Output {
-    sandbox.command(arguments).output().unwrap()
-}
-
-#[track_caller]
-fn printed(sandbox: &Sandbox, arguments: &str) -> String {
-    let output = run(sandbox, &arguments.split(' ').collect::<Vec<_>>());
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
+use crate::sandbox::{Sandbox, printed, run};
 
 fn built() -> Sandbox {
     let sandbox = Sandbox::new();

@@ -1,16 +1,22 @@
 //! The integration tests, as one binary, since each one links RocksDB and DataFusion.
 
+mod advice;
 mod commands;
 mod definitions;
 mod durability;
+mod estimates;
+mod experiments;
 mod expressions;
 mod files;
 mod histories;
+mod imports;
 mod joins;
 mod oracle;
+mod query_log;
 mod reads;
 mod refresh;
 mod sandbox;
+mod shop;
 mod sketches;
 mod sql;
 mod store;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Output};
 
 use cubekv::arrow::array::RecordBatch;
 use cubekv::{Cube, Definition, Error, Result, Store, Value};
@@ -56,6 +56,17 @@ impl Sandbox {
             .build(&Definition::read(self.write("cube.toml", format!("name = 'c'\nfact = 't'\n{rest}")))?)?;
         self.store.cube("c")
     }
+}
+
+pub fn run(sandbox: &Sandbox, arguments: &[&str]) -> Output {
+    sandbox.command(arguments).output().unwrap()
+}
+
+#[track_caller]
+pub fn printed(sandbox: &Sandbox, arguments: &str) -> String {
+    let output = run(sandbox, &arguments.split(' ').collect::<Vec<_>>());
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 pub fn values(batch: &RecordBatch) -> Vec<Vec<Value<'static>>> {

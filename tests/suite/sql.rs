@@ -263,3 +263,12 @@ fn rewritten_answers_equal_unrewritten_ones() {
     }
     assert!(from_cubes > 400, "only {from_cubes} came from cubes");
 }
+
+#[test]
+fn a_column_that_is_empty_in_every_file_is_null() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "m,who,a\nx,,1\n");
+    sandbox.build("dimensions = ['m']\ntables.t = 't.csv'\nmeasures.a = 'sum(a)'").unwrap();
+    let sql = "select m, who, count(*), min(who), count(distinct who) from t group by m, who";
+    assert_eq!(sandbox.sql(sql).unwrap(), ["x|NULL|1|NULL|0"]);
+}

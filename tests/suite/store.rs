@@ -124,10 +124,13 @@ fn damage_is_an_error_and_a_rebuild_mends_it() {
 }
 
 #[test]
-fn reading_writes_nothing_and_a_store_can_move() {
+fn reading_without_the_log_writes_nothing_and_a_store_can_move() {
     let (sandbox, elsewhere) = (Sandbox::new(), tempfile::tempdir().unwrap());
+    sandbox.store.log_queries(false);
     let (cube, before) = (build(&sandbox, "a,1").unwrap(), found(&sandbox, "**/*"));
-    assert_eq!((cells(&cube), found(&sandbox, "**/*")), (vec!["a|1".to_owned()], before));
+    assert_eq!(cells(&cube), ["a|1"]);
+    sandbox.store.flush_log();
+    assert_eq!(found(&sandbox, "**/*"), before);
     fs::rename(sandbox.folder.path().join("store"), elsewhere.path().join("store")).unwrap();
     assert_eq!(cells(&reopened(elsewhere.path()).unwrap()), ["a|1"]);
 }
