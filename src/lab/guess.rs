@@ -10,7 +10,7 @@ use crate::api::CubeStats;
 use crate::build::{BuildOptions, estimate};
 use crate::error::{Error, Result};
 use crate::model::{ColumnType, Definition, Dimension, Group, Join, Table, name};
-use crate::source::Source;
+use crate::source::{Source, SourceTable, Weight};
 
 /// The values that are kept of a fact table's column, and of a lookup table's, whose key has them all.
 const FACT_VALUES: usize = 100_000;
@@ -129,22 +129,36 @@ fn tables(paths: &[PathBuf]) -> Result<Vec<(String, String)>> {
 
 /// A word such as `NA` among numbers is taken for NULL.
 fn profiled(source: &Source, most: usize, notes: &mut Vec<String>) -> Result<Guessed> {
-    let (name, mut table) = (source.name.clone(), source.table.clone());
-    let (rows, mut columns) = (source.surveyed()?.rows, Profile::all(source.whole()?, most)?);
+    let (name, mut table, mut read) = (source.name.clone(), source.table.clone(), source.whole()?.clone());
+    let anew = |table: Table| Source::new(&name, table, Path::new(""), Vec::new()).whole().cloned();
+    let doubtful = |read: &SourceTable, least: Weight| {
+        let doubts = (0..read.schema().fields().len()).filter_map(|at| Some((at, read.doubt(at)?.clone())));
+        Vec::from_iter(doubts.filter(|(_, doubt)| doubt.weight >= least))
+    };
     if table.path.contains(DIGITS) {
         notes.push(format!("{name} is all {} files that match its pattern.", source.changes()?.files.len()));
     }
-    let nulls =
-        NULL_WORDS.into_iter().filter(|word| columns.iter().any(|column| column.mixed && column.has(word)));
-    table.nulls = nulls.map(str::to_owned).collect();
+    let mixed = Vec::from_iter(
+        doubtful(&read, Weight::Mixed).into_iter().map(|(at, _)| read.schema().field(at).name().clone()),
+    );
+    if !mixed.is_empty() {
+        let types = mixed.iter().map(|column| (column.clone(), "string".to_owned())).collect();
+        let as_text = Profile::all(&*anew(Table { types, ..table.clone() })?, FACT_VALUES)?;
+        let among =
+            |word: &&str| as_text.iter().any(|column| mixed.contains(&column.name) && column.has(word));
+        table.nulls = NULL_WORDS.into_iter().filter(among).map(str::to_owned).collect();
+    }
     if !table.nulls.is_empty() {
         notes.push(format!(
             "{name} has {} among numbers or dates, so that is NULL in all its columns.",
             table.nulls.join(" and ")
         ));
-        columns = Profile::all(Source::new(&name, table.clone(), Path::new(""), Vec::new()).whole()?, most)?;
+        read = anew(table.clone())?;
     }
-    Ok(Guessed { name, table, rows, columns })
+    notes.extend(
+        doubtful(&read, Weight::Mixed).into_iter().map(|(_, doubt)| format!("In {name}, {}.", doubt.message)),
+    );
+    Ok(Guessed { rows: read.rows, columns: Profile::all(&read, most)?, name, table })
 }
 
 fn words(name: &str) -> Vec<String> {

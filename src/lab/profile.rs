@@ -13,8 +13,6 @@ pub struct Profile {
     pub values: HashSet<u64>,
     /// The rows in which it is not NULL.
     pub filled: u64,
-    /// Whether it is text with numbers or dates in it.
-    pub mixed: bool,
 }
 
 impl Profile {
@@ -23,9 +21,9 @@ impl Profile {
         let weight = |at: usize| table.doubt(at).map(|doubt| doubt.weight);
         let usable = table.schema().fields().iter().enumerate().filter_map(|(at, field)| {
             let kind = ColumnType::of(field.data_type()).ok().filter(|_| !field.data_type().is_null())?;
-            let (name, mixed) = (field.name().clone(), weight(at) == Some(Weight::Mixed));
+            let name = field.name().clone();
             (weight(at) != Some(Weight::Fatal))
-                .then(|| (at, Self { name, kind, values: HashSet::default(), filled: 0, mixed }))
+                .then(|| (at, Self { name, kind, values: HashSet::default(), filled: 0 }))
         });
         let (columns, mut profiles): (Vec<_>, Vec<_>) = usable.unzip();
         let start = || vec![(HashSet::default(), 0); columns.len()];

@@ -1,5 +1,7 @@
 //! The binary, as a shell sees it.
 
+use std::process::Output;
+
 use crate::sandbox::{Sandbox, printed, run};
 
 fn built() -> Sandbox {

@@ -59,7 +59,7 @@ fn reset(sandbox: &Sandbox) {
 
 /// Requires the old cube or the new one, and that the next writer leaves nothing else. True for the old.
 fn is_old_or_new(sandbox: &Sandbox, write: &[&str], [old, new]: &[Vec<String>; 2]) -> bool {
-    let (store, folder) = (&sandbox.store, sandbox.path("store"));
+    let folder = sandbox.path("store");
     let found = content(&folder).map_err(|error| (error.kind(), error.to_string()));
     let segments = Store::open(&folder).unwrap().cube("c").map_or(0, |cube| cube.stats().segments);
     let is_old = found.as_ref() == Ok(old) && segments == 2;
@@ -69,7 +69,8 @@ fn is_old_or_new(sandbox: &Sandbox, write: &[&str], [old, new]: &[Vec<String>; 2
         _ => found.as_ref() == Ok(new),
     };
     assert!(is_old || is_new, "{write:?}: {found:?}");
-    store.session().run("drop table if exists none", |_| Ok(())).unwrap();
+    // A store that stayed open might still have the version from before the kill.
+    Store::open(&folder).unwrap().session().run("drop table if exists none", |_| Ok(())).unwrap();
     let count = |pattern: &str| sandbox.found(pattern).len();
     let left = ["segment-*", "version-*", "CATALOG.next"].map(|name| count(&format!("store/*.cube/{name}")));
     assert_eq!(left, [segments, segments.min(1), 0], "{write:?}");

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 import build
+import lab
 import queries
 import reads
 import refresh
@@ -22,6 +23,10 @@ GROUPS: dict[str, Callable[[Workspace], list[Result]]] = {
     "refresh": refresh.one_day,
     "memory": refresh.memory,
     "growth": refresh.growth,
+    "estimate": lab.estimates,
+    "advice": lab.advice,
+    "filter": lab.last_column,
+    "order": lab.order,
 }
 
 
