@@ -105,16 +105,21 @@ def distinct(workspace: Workspace) -> list[Result]:
     return [Result(work, "ms", micros / 1e3, {"DuckDB": theirs * 1e3}, 20)]
 
 
+def sizes(workspace: Workspace, cube: str) -> list[tuple[int, int]]:
+    cuboids = json.loads(workspace.cubekv("stats", cube, "--format", "json"))["cuboids"]
+    return [(cuboid["cells"], cuboid["bytes"]) for cuboid in cuboids]
+
+
 def memory(workspace: Workspace) -> list[Result]:
     results = []
     for work, tail in {"monthly": MONTHLY, "as one segment": ""}.items():
         definition = variant(workspace, "lines", {"dimensions = [": f"dimensions = [{UNIQUE_ID}"}, tail)
         unlimited, most = afresh(workspace, definition, "--memory", "1000GB")
-        expected = json.loads(workspace.cubekv("stats", "lines", "--format", "json"))["cuboids"]
+        expected = sizes(workspace, "lines")
         took, peak = afresh(workspace, definition, "--memory", f"{LIMIT_MB}MB")
-        cuboids = json.loads(workspace.cubekv("stats", "lines", "--format", "json"))["cuboids"]
+        cuboids = sizes(workspace, "lines")
         require_equal("the cuboids", cuboids, expected)
-        work += f", base cuboid {cuboids[-1]['bytes'] >> 20} MB packed, {most >> 20} MB without a limit"
+        work += f", base cuboid {cuboids[-1][1] >> 20} MB packed, {most >> 20} MB without a limit"
         results += [
             Result(f"peak memory, {work}", "MB", peak / 2**20, {"the limit": LIMIT_MB}, 1 / 1.25),
             Result("its time", "s", took, {"without a limit": unlimited}, 1 / 2),
