@@ -38,6 +38,7 @@ pub mod lab;
 mod lookup;
 mod measure;
 mod model;
+pub mod server;
 mod source;
 mod speed;
 mod sql;

@@ -70,6 +70,8 @@ pub enum Command {
         #[command(flatten)]
         settings: SqlSettings,
     },
+    /// Answer PostgreSQL clients and HTTP, and show the cubes in a web page
+    Serve(super::serve::Arguments),
     /// Print the cells and bytes of each cuboid
     Stats { cube: String },
     #[command(flatten)]

@@ -28,6 +28,7 @@ pub fn run(Arguments { store, format, no_log, command }: Arguments) -> Result<()
         }
         Command::Explain { sql, settings } => query::explain(&store, &settings, sql, format),
         Command::List => list(&store, format),
+        Command::Serve(arguments) => super::serve::run(&store, arguments),
         Command::Drop { cube } => store.drop_cube(&cube).inspect(|()| eprintln!("dropped {cube}")),
         Command::Segments { cube } => segments::print(&store.cube(&cube)?, format),
         Command::Merge(arguments) => build::merge(&store, &arguments, format),

@@ -9,6 +9,7 @@ mod output;
 mod query;
 mod save;
 mod segments;
+mod serve;
 mod stats;
 mod tpcds;
 

@@ -17,6 +17,7 @@ mod reads;
 mod refresh;
 mod sandbox;
 mod shop;
+mod serve;
 mod sketches;
 mod sql;
 mod store;

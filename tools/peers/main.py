@@ -9,6 +9,7 @@ import lab
 import queries
 import reads
 import refresh
+import serve
 from result import Result
 from workspace import Workspace
 
@@ -18,6 +19,7 @@ GROUPS: dict[str, Callable[[Workspace], list[Result]]] = {
     "build": build.store_sales_cube,
     "process": reads.process,
     "sql": queries.dashboard,
+    "serve": serve.queries,
     "segments": refresh.lookups,
     "distinct": refresh.distinct,
     "refresh": refresh.one_day,
