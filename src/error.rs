@@ -26,6 +26,50 @@ pub enum ErrorKind {
     Damaged,
     /// The operating system refused; see to the disk or the permissions.
     Io,
+    /// The work is past a limit of memory or size; ask for less, or raise the limit.
+    Limit,
+    /// A server's query was cancelled, or ran out of time.
+    Stopped,
+    /// Give the server its password.
+    Password,
+    /// A server does not do this for its clients; do it from the command line.
+    Forbidden,
+    /// A server has no room for another client, or is stopping; try again later.
+    Unavailable,
+}
+
+impl ErrorKind {
+    /// Its exit code, SQLSTATE and HTTP status.
+    fn codes(self) -> (u8, &'static str, u16) {
+        match self {
+            Self::Invalid => (2, "42000", 400),
+            Self::Data => (3, "22000", 422),
+            Self::NotFound => (4, "42704", 404),
+            Self::Busy => (5, "55006", 409),
+            Self::Damaged => (6, "XX001", 500),
+            Self::Io => (1, "58030", 500),
+            Self::Limit => (3, "54000", 413),
+            Self::Stopped => (1, "57014", 504),
+            Self::Password => (1, "28P01", 401),
+            Self::Forbidden => (1, "42501", 403),
+            Self::Unavailable => (1, "53300", 503),
+        }
+    }
+
+    /// What a command exits with.
+    pub fn exit_code(self) -> u8 {
+        self.codes().0
+    }
+
+    /// What a PostgreSQL client is told.
+    pub fn sqlstate(self) -> &'static str {
+        self.codes().1
+    }
+
+    /// What an HTTP client is told.
+    pub fn http_status(self) -> u16 {
+        self.codes().2
+    }
 }
 
 /// A failure, with a message that names its cause.
@@ -63,6 +107,14 @@ impl Error {
 
     pub(crate) fn data(message: impl Display) -> Self {
         Self::new(ErrorKind::Data, message)
+    }
+
+    pub(crate) fn limit(message: impl Display) -> Self {
+        Self::new(ErrorKind::Limit, message)
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::new(ErrorKind::Stopped, "the query was cancelled")
     }
 
     pub(crate) fn damaged(what: impl Display) -> Self {
@@ -104,7 +156,7 @@ impl From<DataFusionError> for Error {
             },
             DataFusionError::ArrowError(inner, _) => Self::data(inner),
             DataFusionError::Execution(message) => Self::data(message),
-            DataFusionError::ResourcesExhausted(message) => Self::data(format!(
+            DataFusionError::ResourcesExhausted(message) => Self::limit(format!(
                 "the query needs more than its memory limit; raise that, or build a cube for it: {message}"
             )),
             DataFusionError::SchemaError(inner, _) => {

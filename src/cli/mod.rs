@@ -16,7 +16,6 @@ mod tpcds;
 use std::process::ExitCode;
 
 use clap::Parser;
-use cubekv::ErrorKind;
 
 pub fn main() -> ExitCode {
     match commands::run(arguments::Arguments::parse()) {
@@ -27,18 +26,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             output::print_error(&error);
-            ExitCode::from(exit_code(error.kind()))
+            ExitCode::from(error.kind().exit_code())
         }
-    }
-}
-
-fn exit_code(kind: ErrorKind) -> u8 {
-    match kind {
-        ErrorKind::Invalid => 2,
-        ErrorKind::Data => 3,
-        ErrorKind::NotFound => 4,
-        ErrorKind::Busy => 5,
-        ErrorKind::Damaged => 6,
-        _ => 1,
     }
 }

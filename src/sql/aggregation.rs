@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::compute::{CastOptions, cast_with_options, concat_batches, take};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{Aggregate, Cast, Expr, GroupingSet};
 
@@ -31,6 +31,15 @@ pub struct Aggregation {
     sets: Vec<Vec<usize>>,
     outputs: Vec<Output>,
     schema: SchemaRef,
+}
+
+/// The dimension that an expression over the dimensions is. A cast that could make two values one is none.
+pub fn plain_dimension(bound: &Bound, reader: &Reader) -> Option<usize> {
+    let uncast = if let Expr::Cast(Cast { expr, .. }) = &bound.expr { expr } else { &bound.expr };
+    let own = bound.columns.first().map(|column| column.column).filter(|_| matches!(uncast, Expr::Column(_)));
+    own.filter(|&at| {
+        ColumnType::of(&bound.data_type).is_ok_and(|kind| kind == reader.schema().dimensions[at].kind)
+    })
 }
 
 impl Aggregation {
@@ -67,13 +76,7 @@ impl Aggregation {
         for key in &written {
             let key = cube.dimensions.compile(cube.over_dimensions(translate(key)?)?)?;
             ColumnType::of(&key.data_type)?;
-            let uncast = if let Expr::Cast(Cast { expr, .. }) = &key.expr { expr } else { &key.expr };
-            let own =
-                key.columns.first().map(|column| column.column).filter(|_| matches!(uncast, Expr::Column(_)));
-            // A cast that could make two values one needs the second grouping.
-            let plain = own.filter(|&at| {
-                ColumnType::of(&key.data_type).is_ok_and(|kind| kind == reader.schema().dimensions[at].kind)
-            });
+            let plain = plain_dimension(&key, reader);
             keys.push((key, plain));
         }
         let output = |expr: &Expr| match expr.clone().unalias_nested().data {
@@ -102,6 +105,23 @@ impl Aggregation {
             by.extend((!by.contains(&column.column)).then_some(column.column));
         }
         by
+    }
+
+    /// Its keys and measures, if its columns are just those, and need no cast that could alter a value.
+    pub fn as_stored(&self) -> Option<(Vec<usize>, Vec<Measure>)> {
+        let fields =
+            self.schema.fields().get(self.keys.len()..).filter(|own| own.len() == self.outputs.len())?;
+        let measure = |(output, field): (&Output, &FieldRef)| {
+            let (Output::Aggregate { .. }, [Term::Stored(measure, None)]) = (output, output.terms()) else {
+                return None;
+            };
+            let (own, wanted) = (&measure.result, &ColumnType::of(field.data_type()).ok()?);
+            let decimal = |kind: &ColumnType| kind.exact_scale().filter(|_| *kind != ColumnType::Integer);
+            (own == wanted || decimal(own).is_some() && decimal(own) == decimal(wanted))
+                .then(|| measure.clone())
+        };
+        let keys = self.keys.iter().map(|&(_, plain)| plain).collect::<Option<_>>()?;
+        Some((keys, self.outputs.iter().zip(fields).map(measure).collect::<Option<_>>()?))
     }
 
     pub fn cost(&self, reader: &Reader, filter: &Filter<'static>) -> f64 {
@@ -143,6 +163,7 @@ impl Aggregation {
                 .collect();
             measures.extend(counts.into_iter().chain([Measure::rows(String::new())]));
         }
+        ledger.allowance.take(reader, &by, measures.len(), filter)?;
         let answer = reader.scan(Request { by: &by, measures: &measures }, filter, None)?;
         ledger.record(reader, filter, &answer);
 

@@ -39,6 +39,10 @@ impl fmt::Debug for CubeTable {
 
 impl CubeTable {
     pub fn new(reader: Arc<Reader>, ledger: SharedLedger) -> Self {
+        Self { declared: reader.schema().declared(), schema: Self::columns(&reader), reader, ledger }
+    }
+
+    pub fn columns(reader: &Reader) -> SchemaRef {
         let (stored, declared) = (reader.schema(), reader.schema().declared());
         let measures = stored.measures.iter().map(|measure| (measure.name.as_str(), measure.result.arrow()));
         let dimensions = declared
@@ -46,10 +50,9 @@ impl CubeTable {
             .map(|&at| &stored.dimensions[at])
             .map(|dimension| (dimension.name.as_str(), dimension.kind.arrow()));
         let columns = measures.chain(dimensions).chain([(GROUPING_ID, DataType::Int64)]);
-        let schema = Arc::new(Schema::new(Vec::from_iter(
+        Arc::new(Schema::new(Vec::from_iter(
             columns.map(|(column, kind)| Field::new(name::fold(column), kind, true)),
-        )));
-        Self { reader, declared, schema, ledger }
+        )))
     }
 
     /// The stored cuboids, and any others named by id, that the conditions on the id allow.
@@ -111,6 +114,8 @@ impl CubeTable {
         }
         let measures: Vec<_> =
             projection.iter().filter_map(|&column| stored.measures.get(column).cloned()).collect();
+        // One cuboid is held at a time.
+        self.ledger.lock().allowance.clone().take(reader, &by, measures.len(), &filter)?;
         let answer = reader.scan(Request { by: &by, measures: &measures }, &filter, None)?;
         self.ledger.lock().record(&self.reader, &filter, &answer);
         let rows = answer.cells.len;

@@ -21,6 +21,8 @@ use crate::store::FileRecord;
 pub struct Settings {
     pub as_built: bool,
     pub cube_only: bool,
+    /// Whether it is a server's.
+    pub guarded: bool,
     pub memory_limit: usize,
 }
 
@@ -46,7 +48,7 @@ impl Cube {
         Self { model, sources, overlays: Default::default() }
     }
 
-    fn is_without_sources(&self) -> Result<bool> {
+    pub fn is_without_sources(&self) -> Result<bool> {
         self.sources.iter().try_fold(true, |all, source| Ok(all && source.is_missing()?))
     }
 

@@ -33,8 +33,7 @@ pub fn statement(parser: &mut Parser<'_>) -> Result<Statement> {
     if verb == Keyword::SET {
         name::position("setting", &parser.parse_identifier()?.value, ["grouping_id"])?;
         parser.expect_token(&Token::Eq)?;
-        let numbering = name::position("numbering", &parser.parse_literal_string()?, ["hive", "standard"])?;
-        return Ok(Statement::SetNumbering([Numbering::Hive, Numbering::Standard][numbering]));
+        return Numbering::named(&parser.parse_literal_string()?).map(Statement::SetNumbering);
     }
     let external = parser.parse_keyword(Keyword::EXTERNAL);
     parser.expect_keyword_is(Keyword::TABLE)?;

@@ -13,22 +13,36 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use tokio::runtime::{Builder, Runtime};
+use tokio_util::sync::CancellationToken;
 
+use super::current::Settings;
 use super::report::{Rows, SharedLedger};
 use super::simplify;
 use super::steps::loose_schema;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::expr::FUNCTIONS;
 use crate::lookup::loaded;
 use crate::model::batch;
 
-static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+/// The second is for guarded sessions.
+static RUNTIMES: [OnceLock<Runtime>; 2] = [const { OnceLock::new() }; 2];
 
-pub fn run(plan: &LogicalPlan, memory_limit: usize, ledger: SharedLedger) -> Result<Rows> {
-    let runtime =
-        loaded(&RUNTIME, || Ok(Builder::new_multi_thread().thread_stack_size(16 << 20).build()?))?;
-    let environment =
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_limit))).build_arc()?;
+/// Lets a server's lookups go before this thread and those that it starts. Only Linux has priorities by thread.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call takes no pointer, and changes only how this thread is scheduled.
+    unsafe {
+        libc::nice(19);
+    }
+}
+
+pub fn run(plan: &LogicalPlan, settings: Settings, ledger: SharedLedger) -> Result<Rows> {
+    let runtime = loaded(&RUNTIMES[usize::from(settings.guarded)], || {
+        let started = move || settings.guarded.then(give_way).unwrap_or(());
+        Ok(Builder::new_multi_thread().thread_stack_size(16 << 20).on_thread_start(started).build()?)
+    })?;
+    let (pool, stop) = (FairSpillPool::new(settings.memory_limit), ledger.lock().allowance.stop.clone());
+    let environment = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).build_arc()?;
     let config =
         SessionConfig::from((*FUNCTIONS.options).clone()).with_create_default_catalog_and_schema(false);
     let mut state = SessionStateBuilder::new()
@@ -40,7 +54,7 @@ pub fn run(plan: &LogicalPlan, memory_limit: usize, ledger: SharedLedger) -> Res
     state.mark_start_execution();
     let (schema, plan, context) = (loose_schema(plan.schema()), plan.clone(), state.task_ctx());
     // The runtime's threads have the stack that a deep plan needs, and the caller may be in a runtime of its own.
-    let physical = wait(runtime, async move { state.create_physical_plan(&plan).await })??;
+    let physical = wait(runtime, &stop, async move { state.create_physical_plan(&plan).await })??;
     let mut stream = Some({
         let _inside = runtime.enter();
         execute_stream(physical.clone(), context)?
@@ -48,7 +62,7 @@ pub fn run(plan: &LogicalPlan, memory_limit: usize, ledger: SharedLedger) -> Res
     let (counted, wanted) = (ledger.clone(), schema.clone());
     let mut next = move || -> Result<Option<RecordBatch>> {
         let Some(mut open) = stream.take() else { return Ok(None) };
-        let (rows, open) = wait(runtime, async move { (open.next().await, open) })?;
+        let (rows, open) = wait(runtime, &stop, async move { (open.next().await, open) })?;
         let Some(rows) = rows.transpose()? else {
             counted.lock().report.source_bytes_read += bytes_scanned(&*physical);
             return Ok(None);
@@ -64,8 +78,13 @@ pub fn run(plan: &LogicalPlan, memory_limit: usize, ledger: SharedLedger) -> Res
     Ok(Rows { schema, batches: Box::new(std::iter::from_fn(move || next().transpose())), ledger })
 }
 
-fn wait<T: Send + 'static>(runtime: &Runtime, work: impl Future<Output = T> + Send + 'static) -> Result<T> {
-    Ok(futures::executor::block_on(runtime.spawn(work)).map_err(std::io::Error::from)?)
+fn wait<T: Send + 'static>(
+    runtime: &Runtime,
+    stop: &CancellationToken,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T> {
+    let done = futures::executor::block_on(runtime.spawn(stop.clone().run_until_cancelled_owned(work)));
+    done.map_err(std::io::Error::from)?.ok_or_else(Error::cancelled)
 }
 
 fn bytes_scanned(plan: &dyn ExecutionPlan) -> u64 {

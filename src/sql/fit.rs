@@ -6,7 +6,7 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::{Aggregate, BinaryExpr, Expr, Operator};
 
-use super::aggregation::Aggregation;
+use super::aggregation::{Aggregation, plain_dimension};
 use super::cube_model::CubeModel;
 use super::flatten::{Columns, Flat, relation_of};
 use super::implication::implies;
@@ -151,15 +151,30 @@ impl Fit {
 
     /// The cells of `reader` that meet those conditions, if it has the rows that the query's joins give.
     pub fn filter(&self, reader: &Reader, conditions: Vec<Expr>) -> Result<Filter<'static>> {
-        let (mut filter, built) = (Filter::default(), &self.cube().definition.joins);
+        let mut filter = Filter::default();
         conditions.into_iter().try_for_each(|condition| filter.condition(reader, condition))?;
+        for witness in self.witnesses(reader)? {
+            filter.select(reader, witness, Select::range::<bool>(..))?;
+        }
+        Ok(filter)
+    }
+
+    /// The dimension that an expression over the relations is, unless the cube's filter reads its columns.
+    pub fn free_dimension(&self, expr: Expr) -> Option<usize> {
+        let (bound, expr) = (self.cube().bound().ok()?, self.roles.translate(expr).ok()?);
+        let free = bound.filter.iter().all(|own| own.column_refs().is_disjoint(&expr.column_refs()));
+        let compiled = bound.dimensions.compile(bound.over_dimensions(expr).ok()?).ok()?;
+        plain_dimension(&compiled, &self.cube().reader).filter(|_| free)
+    }
+
+    /// The dimensions that must not be NULL, for `reader` to give the rows that the query's joins do.
+    pub fn witnesses(&self, reader: &Reader) -> Result<Vec<usize>> {
+        let (mut witnesses, built) = (Vec::new(), &self.cube().definition.joins);
         for ((join, &asked), outcome) in built.iter().zip(&self.joins).zip(reader.joins(built.len())) {
             let (role, unmatched) = (join.role(), outcome.unmatched);
             match (join.kind, outcome.witness) {
                 _ if join.kind == asked || unmatched == 0 => {}
-                (JoinType::Left, Some(witness)) => {
-                    filter.select(reader, witness, Select::range::<bool>(..))?
-                }
+                (JoinType::Left, Some(witness)) => witnesses.push(witness),
                 (JoinType::Left, None) => {
                     return Err(Error::invalid(format!(
                         "it keeps {unmatched} rows without a match in `{role}`; to answer an inner join it needs a dimension from there that is never NULL"
@@ -172,6 +187,6 @@ impl Fit {
                 }
             }
         }
-        Ok(filter)
+        Ok(witnesses)
     }
 }

@@ -42,10 +42,14 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    /// The query's plan as DataFusion binds it, which it can with its parameters still open.
+    pub fn unsettled(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
+        Ok(SqlToRel::new(self).sql_statement_to_plan(ast::Statement::Query(query))?)
+    }
+
     /// The query's plan, with its types settled and nothing else rewritten.
     pub fn query(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
-        let plan = SqlToRel::new(self).sql_statement_to_plan(ast::Statement::Query(query))?;
-        let exact = plan.transform_up_with_subqueries(|plan| {
+        let exact = self.unsettled(query)?.transform_up_with_subqueries(|plan| {
             let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
             let rewrite = |expr: Expr| {
                 let name = names.save(&expr);

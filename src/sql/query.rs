@@ -22,10 +22,10 @@ pub struct Query<'a> {
 
 /// A query that is one aggregate and simple steps, with all settled but its WHERE clause.
 pub struct Shape {
-    columns: Columns,
-    tables: Vec<String>,
-    fits: Vec<Fit>,
-    steps: Steps,
+    pub columns: Columns,
+    pub tables: Vec<String>,
+    pub fits: Vec<Fit>,
+    pub steps: Steps,
 }
 
 impl Query<'_> {
@@ -72,7 +72,7 @@ impl Query<'_> {
             })
         })?;
         self.account_for_tables(&plan.data)?;
-        Ok((engine::run(&plan.data, self.planner.settings.memory_limit, self.planner.ledger.clone())?, None))
+        Ok((engine::run(&plan.data, self.planner.settings, self.planner.ledger.clone())?, None))
     }
 
     /// `None` if no cube can answer the shape under this condition.
@@ -128,7 +128,7 @@ impl Query<'_> {
     }
 
     /// The position of a fit's cube, if its tables are the query's.
-    fn cube_of(&self, fit: &Fit, tables: &[String]) -> Result<usize> {
+    pub fn cube_of(&self, fit: &Fit, tables: &[String]) -> Result<usize> {
         let at = self.planner.tables.cubes.iter().position(|cube| Arc::ptr_eq(&cube.model, fit.cube()));
         let at = at.ok_or_else(|| Error::invalid("it has been built again"))?;
         for own in self.planner.tables.cubes[at].sources.iter().filter(|own| tables.contains(&own.name)) {

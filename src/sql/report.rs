@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::guard::Allowance;
 use crate::error::{Error, Result};
 use crate::lookup::{Answer, Filter, ReadStats, Reader};
 use crate::model::CuboidId;
@@ -56,12 +57,17 @@ pub struct CubeRead {
 #[derive(Default)]
 pub(super) struct Ledger {
     pub report: Report,
+    pub allowance: Allowance,
     reads: Vec<(Arc<Reader>, Filter<'static>, ReadStats)>,
 }
 
 pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
 
 impl Ledger {
+    pub fn new(allowance: Allowance) -> Self {
+        Self { allowance, ..Self::default() }
+    }
+
     pub fn record(&mut self, reader: &Arc<Reader>, filter: &Filter<'static>, answer: &Answer<'_>) {
         self.reads.extend(answer.reads.iter().map(|&stats| (reader.clone(), filter.clone(), stats)));
     }
@@ -121,6 +127,10 @@ impl Rows {
     /// What has been read so far. Its notices are complete from the start.
     pub fn report(&self) -> Report {
         self.ledger.lock().report()
+    }
+
+    pub(crate) fn notices(&self) -> Vec<String> {
+        self.ledger.lock().report.notices.clone()
     }
 
     /// The remaining rows as one batch.

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::parquet::arrow::ArrowWriter;
@@ -13,71 +12,68 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::current::Settings;
-use super::ddl;
+use super::known::Known;
 use super::planner::Planner;
 use super::query::{Query, Shape};
-use super::report::{Rows, SharedLedger};
+use super::report::{Ledger, Rows, SharedLedger};
 use super::syntax::{self, GROUPING_ID, Numbering};
 use super::tables::{Cubes, Tables};
 use super::tokens::{self, Tokens};
+use super::{ddl, guard};
 use crate::error::{Error, Result};
 use crate::expr::{dialect, scalar};
 use crate::model::{ColumnType, Table, Value, name};
 use crate::source::Source;
 use crate::store::Writer;
 
-/// How long a look at the store and at the source files is trusted.
-const TRUSTED_FOR: Duration = Duration::from_secs(1);
-const MOST_SHAPES: usize = 1024;
-
 /// One user's SQL statements. Give each thread a session of its own.
 pub struct Session {
-    store: Arc<dyn Cubes>,
-    settings: Settings,
-    numbering: Numbering,
-    functions: HashMap<String, Arc<ScalarUDF>>,
-    /// With when they were loaded, and the store's generation then.
-    tables: Option<(Arc<Tables>, Instant, u64)>,
-    shapes: HashMap<String, Shape>,
+    pub(super) known: Arc<Known>,
+    pub(super) settings: Settings,
+    pub(super) numbering: Numbering,
+    pub(super) functions: HashMap<String, Arc<ScalarUDF>>,
+    pub(super) stop: CancellationToken,
 }
 
 /// A query with `?` or `$1`, `$2` and so on in place of values.
 #[derive(Clone, Debug)]
-pub struct Prepared(Tokens);
+pub struct Prepared(pub(super) Tokens);
 
 impl Session {
     /// The memory that DataFusion's sorts, joins and aggregates may take, unless another limit is set.
     pub const DEFAULT_MEMORY_LIMIT: usize = 4 << 30;
 
     pub(crate) fn new(store: Arc<dyn Cubes>) -> Self {
-        let (numbering, functions, shapes) = Default::default();
-        Self {
-            store,
-            settings: Settings {
-                cube_only: false,
-                as_built: false,
-                memory_limit: Self::DEFAULT_MEMORY_LIMIT,
-            },
-            numbering,
-            functions,
-            tables: None,
-            shapes,
-        }
+        let (numbering, functions, stop) = Default::default();
+        let settings = Settings {
+            cube_only: false,
+            as_built: false,
+            guarded: false,
+            memory_limit: Self::DEFAULT_MEMORY_LIMIT,
+        };
+        Self { known: Known::new(store), settings, numbering, functions, stop }
+    }
+
+    /// What was learnt under other settings or functions may not hold.
+    fn anew(self) -> Self {
+        Self { known: Known::new(self.known.store.clone()), ..self }
     }
 
     /// Makes it an error for a query to read a fact table's files.
     #[must_use]
     pub fn cube_only(self, cube_only: bool) -> Self {
-        Self { settings: Settings { cube_only, ..self.settings }, tables: None, ..self }
+        Self { settings: Settings { cube_only, ..self.settings }, ..self }.anew()
     }
 
     /// Lets cubes answer as they were built, whatever has become of their files.
     #[must_use]
     pub fn as_built(self, as_built: bool) -> Self {
-        Self { settings: Settings { as_built, ..self.settings }, tables: None, ..self }
+        Self { settings: Settings { as_built, ..self.settings }, ..self }.anew()
     }
 
     /// Past this, a query that reads source files spills to disk, or fails if it cannot.
@@ -96,8 +92,7 @@ impl Session {
         body: impl Fn(&[Value<'_>]) -> Result<Value<'static>> + Send + Sync + 'static,
     ) -> Self {
         self.functions.insert(name::fold(name), scalar::function(name, move |_| Some(result.arrow()), body));
-        self.shapes.clear();
-        self
+        self.anew()
     }
 
     /// Runs one query.
@@ -134,25 +129,10 @@ impl Session {
         Ok(())
     }
 
-    fn tables(&mut self) -> Result<Arc<Tables>> {
-        let generation = self.store.generation();
-        match &self.tables {
-            Some((tables, loaded, then)) if *then == generation && loaded.elapsed() < TRUSTED_FOR => {
-                Ok(tables.clone())
-            }
-            earlier => {
-                let (loaded, earlier) = (Instant::now(), earlier.as_ref().map(|(tables, ..)| &**tables));
-                let tables = Arc::new(Tables::load(&*self.store, earlier)?);
-                if earlier.is_none_or(|earlier| !earlier.has_same_cubes(&tables)) {
-                    self.shapes.clear();
-                }
-                self.tables = Some((tables.clone(), loaded, generation));
-                Ok(tables)
-            }
+    pub(super) fn normalised(&self, mut tokens: Tokens, tables: &Tables) -> Result<Tokens> {
+        if self.settings.guarded {
+            guard::check_verb(&tokens[0].token)?;
         }
-    }
-
-    fn normalised(&self, mut tokens: Tokens, tables: &Tables) -> Result<Tokens> {
         let quoted = tokens
             .iter()
             .any(|token| matches!(&token.token, Token::Word(word) if word.quote_style == Some('"')));
@@ -182,61 +162,78 @@ impl Session {
         Ok(tokens)
     }
 
-    fn with_query<T>(&self, tables: &Tables, work: impl FnOnce(&Query<'_>) -> Result<T>) -> Result<T> {
-        let planner = Planner {
-            tables,
-            functions: &self.functions,
-            settings: self.settings,
-            ledger: &SharedLedger::default(),
-        };
+    pub(super) fn ledger(&self) -> SharedLedger {
+        Arc::new(Mutex::new(Ledger::new(self.allowance())))
+    }
+
+    pub(super) fn with_query<T>(
+        &self,
+        tables: &Tables,
+        work: impl FnOnce(&Query<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let planner =
+            Planner { tables, functions: &self.functions, settings: self.settings, ledger: &self.ledger() };
         work(&Query { planner })
     }
 
     fn select(&mut self, tokens: Tokens) -> Result<Rows> {
-        let tables = self.tables()?;
-        let tokens = self.normalised(tokens, &tables)?;
-        let key = tokens::shape(&tokens);
-        if let Some((shape, span)) =
-            key.as_ref().and_then(|(text, span)| Some((self.shapes.get(text)?, span)))
+        let moment = self.known.moment()?;
+        let (tables, shapes) = (&moment.tables, &moment.shapes);
+        let tokens = self.normalised(tokens, tables)?;
+        let key = tokens::shape(&tokens, self.numbering);
+        if let Some((shape, span)) = key.as_ref().and_then(|(text, span)| Some((shapes.get(text)?, span)))
+            && (span.start == 0 || !span.is_empty())
         {
-            let mut condition = (span.start > 0)
-                .then(|| whole(tokens[span.clone()].to_vec(), |parser| Ok(parser.parse_expr()?)))
-                .transpose()?;
-            dialect::rewrite(&mut condition)?;
-            if let Some(rows) = self.with_query(&tables, |query| query.run_again(shape, condition))? {
+            let condition = self.condition(&tokens[span.clone()])?;
+            if let Some(rows) = self.with_query(tables, |query| query.run_again(&shape, condition))? {
                 return Ok(rows);
             }
         }
-        let (rows, shape) = self.run_query(whole(tokens, |parser| Ok(parser.parse_query()?))?, &tables)?;
+        let (rows, shape) = self.run_query(self.parsed(tokens)?, tables)?;
         if let (Some((text, _)), Some(shape)) = (key, shape) {
-            if self.shapes.len() >= MOST_SHAPES {
-                self.shapes.clear();
-            }
-            self.shapes.insert(text, shape);
+            shapes.insert(text, Arc::new(shape));
         }
         Ok(rows)
     }
 
-    fn run_query(&self, mut sql: Box<ast::Query>, tables: &Tables) -> Result<(Rows, Option<Shape>)> {
+    /// A WHERE clause by itself, ready to bind.
+    pub(super) fn condition(&self, tokens: &[TokenWithSpan]) -> Result<Option<ast::Expr>> {
+        let parse = || whole(tokens.to_vec(), |parser| Ok(parser.parse_expr()?));
+        let mut condition = (!tokens.is_empty()).then(parse).transpose()?;
+        if self.settings.guarded {
+            guard::check_sizes(&mut condition)?;
+        }
+        dialect::rewrite(&mut condition).map(|()| condition)
+    }
+
+    /// A whole query, ready to bind.
+    pub(super) fn parsed(&self, tokens: Tokens) -> Result<Box<ast::Query>> {
+        self.rewritten(whole(tokens, |parser| Ok(parser.parse_query()?))?)
+    }
+
+    fn rewritten(&self, mut sql: Box<ast::Query>) -> Result<Box<ast::Query>> {
         if matches!(&*sql.body, ast::SetExpr::Select(select) if select.into.is_some()) {
             return Err(Error::invalid("SELECT INTO is not supported; use CREATE TABLE AS"));
         }
-        syntax::rewrite(&mut sql, self.numbering)?;
+        if self.settings.guarded {
+            guard::check_sizes(&mut sql)?;
+        }
+        syntax::rewrite(&mut sql, self.numbering).map(|()| sql)
+    }
+
+    fn run_query(&self, sql: Box<ast::Query>, tables: &Tables) -> Result<(Rows, Option<Shape>)> {
         self.with_query(tables, |query| query.run(query.planner.query(sql)?))
     }
 
     fn change(&mut self, tokens: Tokens) -> Result<()> {
-        self.tables = None;
-        let tables = self.tables()?;
-        let tokens = self.normalised(tokens, &tables)?;
-        self.tables = None;
+        self.known.forget();
+        let (tables, store) = (&self.known.moment()?.tables, &self.known.store);
+        let tokens = self.normalised(tokens, tables)?;
+        self.known.forget();
         match whole(tokens, ddl::statement)? {
-            ddl::Statement::SetNumbering(numbering) => {
-                self.numbering = numbering;
-                self.shapes.clear();
-            }
+            ddl::Statement::SetNumbering(numbering) => self.numbering = numbering,
             ddl::Statement::Drop { table, if_exists } => {
-                if !Writer::lock(self.store.folder())?.unregister(&table)? && !if_exists {
+                if !Writer::lock(store.folder())?.unregister(&table)? && !if_exists {
                     return Err(Error::invalid(format!(
                         "`{table}` was not made by CREATE TABLE; a cube is removed with `cubekv drop`"
                     )));
@@ -252,20 +249,22 @@ impl Session {
                 };
             }
             ddl::Statement::Create { table, content: ddl::Content::Files(files), .. } => {
-                Source::new(&table, (*files).clone(), self.store.folder().path(), Vec::new()).surveyed()?;
-                Writer::lock(self.store.folder())?.register(&table, *files)?;
+                Source::new(&table, (*files).clone(), store.folder().path(), Vec::new()).surveyed()?;
+                Writer::lock(store.folder())?.register(&table, *files)?;
             }
             ddl::Statement::Create { table, content: ddl::Content::Query(query), .. } => {
-                match ddl::cube(&table, &query, &tables)? {
-                    Some(definition) => self.store.build(&definition)?,
+                match ddl::cube(&table, &query, tables)? {
+                    Some(definition) => store.build(&definition)?,
                     None => {
-                        let (writer, rows) =
-                            (Writer::lock(self.store.folder())?, self.run_query(query, &tables)?.0);
+                        let (writer, rows) = (
+                            Writer::lock(store.folder())?,
+                            self.run_query(self.rewritten(query)?, tables)?.0,
+                        );
                         let path = writer.table_file(&table)?;
-                        let file = File::create(self.store.folder().path().join(&path))?;
-                        rows.write_parquet(&file).and_then(|()| Ok(file.sync_all()?)).inspect_err(|_| {
-                            drop(std::fs::remove_file(self.store.folder().path().join(&path)))
-                        })?;
+                        let file = File::create(store.folder().path().join(&path))?;
+                        rows.write_parquet(&file)
+                            .and_then(|()| Ok(file.sync_all()?))
+                            .inspect_err(|_| drop(std::fs::remove_file(store.folder().path().join(&path))))?;
                         writer.register(&table, Table::from(path.as_str()))?;
                     }
                 }

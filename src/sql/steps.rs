@@ -14,6 +14,7 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{Aggregate, Expr, FetchType, LogicalPlan, SkipType};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_planner::create_window_expr;
@@ -115,6 +116,25 @@ impl Steps {
             });
             plan = input;
         }
+    }
+
+    /// Which of the aggregate's columns come out, and as what, if the steps do no more to a single row.
+    pub fn as_columns(&self) -> Option<(Vec<usize>, SchemaRef)> {
+        let mut picked: Option<(Vec<usize>, SchemaRef)> = None;
+        for step in &self.0 {
+            match step {
+                Step::Limit(0, None | Some(1..)) => {}
+                Step::Project(columns, schema) => {
+                    let source = |column: &Arc<dyn PhysicalExpr>| {
+                        let at = column.downcast_ref::<Column>()?.index();
+                        Some(picked.as_ref().map_or(at, |(earlier, _)| earlier[at]))
+                    };
+                    picked = Some((columns.iter().map(source).collect::<Option<_>>()?, schema.clone()));
+                }
+                _ => return None,
+            }
+        }
+        picked
     }
 
     pub fn run(&self, rows: RecordBatch) -> Result<RecordBatch> {

@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::error::{Error, Result};
 use crate::expr::dialect;
+use crate::model::name;
 
 pub const GROUPING_ID: &str = "grouping__id";
 
@@ -23,6 +24,12 @@ pub enum Numbering {
     Hive,
     /// A set bit is a rolled-up key, and the first key is the highest bit.
     Standard,
+}
+
+impl Numbering {
+    pub fn named(name: &str) -> Result<Self> {
+        Ok([Self::Hive, Self::Standard][name::position("numbering", name, ["hive", "standard"])?])
+    }
 }
 
 pub fn rewrite(query: &mut Query, numbering: Numbering) -> Result<()> {

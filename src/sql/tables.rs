@@ -100,6 +100,21 @@ impl Tables {
             .eq(other.cubes.iter().map(|cube| Arc::as_ptr(&cube.model)))
     }
 
+    /// Whether, with the same cubes, nothing has happened to their files between the two.
+    pub fn has_same_files(&self, other: &Self) -> bool {
+        self.cubes.iter().map(Arc::as_ptr).eq(other.cubes.iter().map(Arc::as_ptr))
+    }
+
+    /// Whether the store's cubes are other than these. It looks at no source file.
+    pub fn is_behind(&self, store: &dyn Cubes) -> Result<bool> {
+        let names = store.folder().cubes()?;
+        let is_ours = |name: &String| {
+            let ours = self.cube(name).map(|cube| cube.model.reader.catalog().version);
+            store.reader(name).ok().map(|reader| reader.catalog().version) == ours
+        };
+        Ok(names.len() < self.cubes.len() || !names.iter().all(is_ours))
+    }
+
     pub fn source(&self, table: &str) -> Option<&Arc<Source>> {
         self.sources
             .iter()

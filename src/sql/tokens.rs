@@ -6,6 +6,7 @@ use std::ops::Range;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
+use super::syntax::Numbering;
 use crate::error::{Error, Result};
 use crate::expr::parse;
 use crate::model::Value;
@@ -26,6 +27,12 @@ pub fn statements(sql: &str) -> Result<Vec<Tokens>> {
         .collect())
 }
 
+/// The `n` of `$n`, or that of the `?` after so many `anonymous` ones. Zero if it has none.
+pub fn parameter_number(marker: &str, anonymous: &mut usize) -> usize {
+    *anonymous += usize::from(marker == "?");
+    if marker == "?" { *anonymous } else { marker[1..].parse().unwrap_or(0) }
+}
+
 /// Puts each value in place of its `?` or `$n`, as tokens, so that text stays text.
 pub fn with_values(tokens: &Tokens, values: &[Value<'_>]) -> Result<Tokens> {
     let (mut bound, mut anonymous, mut used) = (Vec::with_capacity(tokens.len()), 0, 0);
@@ -34,8 +41,7 @@ pub fn with_values(tokens: &Tokens, values: &[Value<'_>]) -> Result<Tokens> {
             bound.push(token.clone());
             continue;
         };
-        anonymous += usize::from(marker == "?");
-        let number = if marker == "?" { anonymous } else { marker[1..].parse().unwrap_or(0) };
+        let number = parameter_number(marker, &mut anonymous);
         let value = values.get(number.wrapping_sub(1));
         let value =
             value.ok_or_else(|| Error::invalid(format!("no value was given for the parameter {marker}")))?;
@@ -146,7 +152,7 @@ pub fn normalise(tokens: &mut Tokens, is_column: impl Fn(&str) -> Result<bool>) 
 }
 
 /// The condition of a statement that is one SELECT, and all the rest of it as text.
-pub fn shape(tokens: &Tokens) -> Option<(String, Range<usize>)> {
+pub fn shape(tokens: &Tokens, numbering: Numbering) -> Option<(String, Range<usize>)> {
     use Keyword::{GROUP, HAVING, LIMIT, OFFSET, ORDER, QUALIFY, SELECT, WHERE, WINDOW};
     let (mut depth, mut condition, mut text) = (0, 0..0, String::with_capacity(tokens.len() * 8));
     for (at, token) in tokens.iter().enumerate() {
@@ -169,5 +175,6 @@ pub fn shape(tokens: &Tokens) -> Option<(String, Range<usize>)> {
         let shown = token.token.to_string();
         text.extend([&shown.len().to_string(), ":", &shown]);
     }
+    text.push(if numbering == Numbering::Hive { 'h' } else { 's' });
     Some((text, condition))
 }

@@ -1,0 +1,55 @@
+//! Splits a statement's text into its literals and the rest, far faster than it could be tokenised.
+//!
+//! It takes only whole numbers and plain strings, and gives up at anything that it might read
+//! otherwise than the tokeniser does. So two texts with one skeleton differ in just those tokens.
+
+use smallvec::SmallVec;
+
+use crate::model::Value;
+
+const LONGEST_TEXT: usize = 4096;
+
+pub type Values<'a> = SmallVec<[Value<'a>; 8]>;
+
+/// The text with a NUL for each literal's content. The literals are added to `values`.
+pub fn skeleton<'a>(sql: &'a str, values: &mut Values<'a>) -> Option<String> {
+    let bytes = Some(sql.as_bytes()).filter(|bytes| bytes.len() <= LONGEST_TEXT)?;
+    if memchr::memchr3(0, b'\\', b'?', bytes).is_some() {
+        return None;
+    }
+    let in_word =
+        |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'.' | b'@' | b'#' | 128..);
+    let (mut rest, mut copied, mut at) = (String::with_capacity(sql.len()), 0, 0);
+    while let Some(&byte) = bytes.get(at) {
+        let start = at;
+        at += 1;
+        let (content, value) = match byte {
+            b'\'' | b'"' | b'`' => {
+                at += memchr::memchr(byte, &bytes[at..])? + 1;
+                // A letter before a quote makes another kind of string, and two quotes are one.
+                if bytes.get(at) == Some(&byte)
+                    || bytes[..start].last().is_some_and(|last| in_word(last) && *last != b'.')
+                {
+                    return None;
+                }
+                if byte != b'\'' {
+                    continue;
+                }
+                (start + 1..at - 1, sql[start + 1..at - 1].into())
+            }
+            _ if in_word(&byte) => {
+                at += bytes[at..].iter().take_while(|byte| in_word(byte)).count();
+                if !byte.is_ascii_digit() {
+                    continue;
+                }
+                (start..at, sql[start..at].parse::<i64>().ok()?.into())
+            }
+            b'-' | b'/' if matches!(bytes.get(at), Some(b'-' | b'*')) => return None,
+            _ => continue,
+        };
+        rest.extend([&sql[copied..content.start], "\0"]);
+        copied = content.end;
+        values.push(value);
+    }
+    Some(rest + &sql[copied..])
+}
