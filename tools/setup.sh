@@ -59,6 +59,25 @@ use_python() {
   export PATH=$env/bin:$PATH
 }
 
+# Puts PostgreSQL's server and pgbench on the PATH, where Debian does not.
+use_postgresql() {
+  has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ||
+    install_packages postgresql "postgresql-server postgresql-contrib"
+  has initdb || PATH=$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1 | xargs dirname):$PATH
+}
+
+# Finds the programs that tests/clients runs against the server. CHROMIUM and POSTGRESQL_JAR name others.
+use_clients() {
+  has psql || install_packages postgresql-client postgresql
+  has javac || install_packages default-jdk-headless java-latest-openjdk-devel
+  { has openssl && has ps; } || install_packages "openssl procps" "openssl procps-ng"
+  [ -n "${CHROMIUM:-}" ] || has chromium || has chromium-browser || install_packages chromium chromium
+  export CHROMIUM=${CHROMIUM:-$(type -P chromium chromium-browser | head -n 1)}
+  jar() { find /usr/share/java -maxdepth 1 -name postgresql.jar -o -name postgresql-jdbc.jar 2>/dev/null | head -n 1; }
+  [ -n "${POSTGRESQL_JAR:-$(jar)}" ] || install_packages libpostgresql-jdbc-java postgresql-jdbc
+  export POSTGRESQL_JAR=${POSTGRESQL_JAR:-$(jar)}
+}
+
 # Runs a cargo command in the one profile that running, testing and benchmarking share.
 build() { cargo "$1" --manifest-path "$root/Cargo.toml" --locked --profile release "${@:2}"; }
 

@@ -96,6 +96,10 @@ impl Tls {
         let chain = CertificateDer::pem_file_iter(&self.certificate).and_then(Iterator::collect);
         let chain: Vec<_> = chain.map_err(Error::invalid).at(&self.certificate)?;
         let key = PrivateKeyDer::from_pem_file(&self.key).map_err(Error::invalid).at(&self.key)?;
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, and pgwire's SCRAM needs it already"
+        )]
         let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()));
         let config = config.with_safe_default_protocol_versions().map_err(Error::invalid)?;
         let config = config.with_no_client_auth().with_single_cert(chain, key);

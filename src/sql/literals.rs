@@ -1,6 +1,6 @@
 //! Splits a statement's text into its literals and the rest, far faster than it could be tokenised.
 //!
-//! It takes only whole numbers and plain strings, and gives up at anything that it might read
+//! It takes only whole numbers, truths and plain strings, and gives up at anything that it might read
 //! otherwise than the tokeniser does. So two texts with one skeleton differ in just those tokens.
 
 use smallvec::SmallVec;
@@ -39,10 +39,13 @@ pub fn skeleton<'a>(sql: &'a str, values: &mut Values<'a>) -> Option<String> {
             }
             _ if in_word(&byte) => {
                 at += bytes[at..].iter().take_while(|byte| in_word(byte)).count();
-                if !byte.is_ascii_digit() {
-                    continue;
+                let word = &sql[start..at];
+                match byte {
+                    b'0'..=b'9' => (start..at, word.parse::<i64>().ok()?.into()),
+                    _ if word.eq_ignore_ascii_case("true") => (start..at, true.into()),
+                    _ if word.eq_ignore_ascii_case("false") => (start..at, false.into()),
+                    _ => continue,
                 }
-                (start..at, sql[start..at].parse::<i64>().ok()?.into())
             }
             b'-' | b'/' if matches!(bytes.get(at), Some(b'-' | b'*')) => return None,
             _ => continue,

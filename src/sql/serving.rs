@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Cast, Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use tokio_util::sync::CancellationToken;
 
@@ -150,6 +151,9 @@ impl Session {
         let literal = |token: &TokenWithSpan| match &token.token {
             Token::Number(digits, _) => Some((token.span, digits.parse::<i64>().ok().into())),
             Token::SingleQuotedString(text) => Some((token.span, Value::from(text.clone()))),
+            Token::Word(word) if matches!(word.keyword, Keyword::TRUE | Keyword::FALSE) => {
+                Some((token.span, (word.keyword == Keyword::TRUE).into()))
+            }
             _ => None,
         };
         let (spans, literals): (Vec<_>, Vec<Value<'_>>) = query.0.iter().filter_map(literal).unzip();

@@ -19,7 +19,8 @@ use crate::expr::parse;
 const AGGREGATES: [&str; 9] =
     ["count", "sum", "min", "max", "avg", "array_agg", "string_agg", "bool_and", "bool_or"];
 /// These give what no object here has.
-const ALWAYS_NULL: [&str; 6] = [
+const ALWAYS_NULL: [&str; 7] = [
+    "pg_size_pretty",
     "obj_description",
     "col_description",
     "shobj_description",
@@ -221,6 +222,14 @@ impl VisitorMut for Pruner {
                 *sql = Expr::value(ast::Value::Boolean(*negated));
             }
             Expr::Function(call) if ALWAYS_NULL.contains(&&*last_name(&call.name)) => *sql = null(),
+            Expr::Function(call) if last_name(&call.name) == "array_to_string" => {
+                let unset = |name: &Vec<Ident>| {
+                    name.last().is_some_and(|own| own.value.ends_with("acl") || own.value == "reloptions")
+                };
+                if parse::names(sql).iter().any(unset) {
+                    *sql = null();
+                }
+            }
             _ => {}
         }
         ControlFlow::Continue(())

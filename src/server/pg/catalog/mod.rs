@@ -125,8 +125,6 @@ fn translate(sql: &mut Expr, settings: &Settings) -> Result<()> {
         ("current_setting", [name, ..]) => {
             text(settings.get(name.to_string().split('\'').nth(1).unwrap_or_default())?)
         }
-        // No object has a list of privileges.
-        ("array_to_string", [list, _]) if list.to_string().ends_with("acl") => parse::expression("null")?,
         ("pg_encoding_to_char", [_]) => text("UTF8"),
         ("pg_table_is_visible", [_]) => dialect::filled(&format!("(_1 < {FIRST_HIDDEN_OID})"), &arguments)?,
         ("pg_type_is_visible" | "has_table_privilege" | "has_schema_privilege", [_, ..]) => {

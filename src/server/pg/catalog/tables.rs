@@ -8,7 +8,8 @@ use datafusion::catalog::{
     MemorySchemaProvider, SchemaProvider,
 };
 use datafusion::common::ScalarValue;
-use datafusion_pg_catalog::pg_catalog::PgCatalogStaticTables;
+use datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
+use datafusion_pg_catalog::pg_catalog::{PG_CATALOG_TABLES, PgCatalogSchemaProvider, PgCatalogStaticTables};
 use pgwire::api::Type;
 
 use crate::error::Result;
@@ -18,7 +19,7 @@ use crate::sql::Listed;
 
 /// The name of the one database, and of the owner of all in it.
 pub const DATABASE: &str = "cubekv";
-/// The tables of `pg_catalog` that are made here.
+/// The tables of `pg_catalog` that have rows, in the order in which they are made.
 pub const FILLED: [&str; 6] =
     ["pg_attribute", "pg_class", "pg_database", "pg_namespace", "pg_tables", "pg_type"];
 const FIRST_OID: i32 = 16_384;
@@ -27,7 +28,26 @@ pub const FIRST_HIDDEN_OID: i32 = 1 << 24;
 const CATALOG_OID: i32 = 11;
 const OWNER_OID: i32 = 10;
 
-static TYPES: OnceLock<Arc<MemTable>> = OnceLock::new();
+type Tables = Vec<(&'static str, Arc<MemTable>)>;
+
+static CONSTANT: OnceLock<Tables> = OnceLock::new();
+
+/// PostgreSQL's own types, and every table that is not filled, without rows.
+fn constant() -> Result<Tables> {
+    let (stock, none) = (Arc::new(PgCatalogStaticTables::try_new()?), MemoryCatalogProviderList::new());
+    let mut tables = vec![("pg_type", stock.pg_type.try_into_memtable()?)];
+    let all = PgCatalogSchemaProvider::try_new(
+        Arc::new(none) as Arc<dyn CatalogProviderList>,
+        stock,
+        EmptyContextProvider,
+    )?;
+    for &name in PG_CATALOG_TABLES.iter().filter(|name| !FILLED.contains(name)) {
+        if let Some(table) = all.build_table_by_name(name)? {
+            tables.push((name, Arc::new(MemTable::try_new(table.schema(), vec![Vec::new()])?)));
+        }
+    }
+    Ok(tables)
+}
 
 /// A table with a row for each of `$rows`, which `$row` matches.
 macro_rules! table {
@@ -58,8 +78,7 @@ pub fn catalog(listed: &[Listed]) -> Result<Arc<dyn CatalogProviderList>> {
             columns.push((oid, table, at, field.name().as_str(), kind, modifier_of(field.data_type())));
         }
     }
-    let types = loaded(&TYPES, || Ok(PgCatalogStaticTables::try_new()?.pg_type.try_into_memtable()?))?;
-    let own: [_; FILLED.len()] = [
+    let own = [
         table! { (oid, _, at, name, kind, modifier) in columns;
             attrelid: i32 = *oid, attname: &str = *name, attnum: i32 = *at, atttypid: i32 = kind.oid() as i32,
             atttypmod: i32 = *modifier, attlen: i32 = -1, attndims: i32 = 0, attcollation: i32 = 0,
@@ -85,7 +104,6 @@ pub fn catalog(listed: &[Listed]) -> Result<Arc<dyn CatalogProviderList>> {
         table! { table in listed;
             schemaname: &str = &*table.schema, tablename: &str = &*table.name, tableowner: &str = DATABASE,
         },
-        types.clone(),
     ];
     let decimal = |modifier: i32| (modifier >= 0).then_some(modifier - 4);
     let standard = [
@@ -103,13 +121,13 @@ pub fn catalog(listed: &[Listed]) -> Result<Arc<dyn CatalogProviderList>> {
         },
     ];
     let (all, database) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
-    for (name, names, tables) in [
-        ("pg_catalog", &FILLED[..], &own[..]),
-        ("information_schema", &["schemata", "tables", "columns"], &standard),
-    ] {
+    let own = FILLED.into_iter().zip(own).chain(loaded(&CONSTANT, constant)?.iter().cloned());
+    let standard = ["schemata", "tables", "columns"].into_iter().zip(standard);
+    for (name, tables) in [("pg_catalog", Tables::from_iter(own)), ("information_schema", standard.collect())]
+    {
         let schema = MemorySchemaProvider::new();
-        for (name, table) in names.iter().zip(tables) {
-            schema.register_table((*name).to_owned(), table.clone())?;
+        for (name, table) in tables {
+            schema.register_table(name.to_owned(), table)?;
         }
         database.register_schema(name, Arc::new(schema))?;
     }
