@@ -3,12 +3,14 @@
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchemaRef};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
@@ -55,6 +57,7 @@ pub fn run(plan: &LogicalPlan, settings: Settings, ledger: SharedLedger) -> Resu
     let (schema, plan, context) = (loose_schema(plan.schema()), plan.clone(), state.task_ctx());
     // The runtime's threads have the stack that a deep plan needs, and the caller may be in a runtime of its own.
     let physical = wait(runtime, &stop, async move { state.create_physical_plan(&plan).await })??;
+    let physical = if settings.guarded { interruptible(physical)? } else { physical };
     let mut stream = Some({
         let _inside = runtime.enter();
         execute_stream(physical.clone(), context)?
@@ -76,6 +79,15 @@ pub fn run(plan: &LogicalPlan, settings: Settings, ledger: SharedLedger) -> Resu
         batch(&wanted, columns.collect::<Result<_, _>>()?, rows.num_rows()).map(Some)
     };
     Ok(Rows { schema, batches: Box::new(std::iter::from_fn(move || next().transpose())), ledger })
+}
+
+/// DataFusion can be stopped only where it reads, and a join may make any number of rows between two reads.
+fn interruptible(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let yielding = plan.transform_up(|step| match step.children().len() {
+        0 | 1 => Ok(Transformed::no(step)),
+        _ => Ok(Transformed::yes(Arc::new(CooperativeExec::new(step)))),
+    });
+    Ok(yielding?.data)
 }
 
 fn wait<T: Send + 'static>(
