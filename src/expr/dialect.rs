@@ -1,12 +1,10 @@
 //! Hive's, Kylin's and JDBC's functions, rewritten on the syntax tree to ones that DataFusion has.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
     self, CeilFloorKind, DateTimeField, FunctionArg, FunctionArgExpr, FunctionArguments, VisitMut,
 };
 
-use super::parse;
+use super::{parse, walk};
 use crate::error::{Error, Result};
 
 /// A function, its number of arguments, and what it stands for. `_1` is its first argument.
@@ -46,20 +44,18 @@ const MEANINGS: &[(&str, usize, &str)] = &[
 ];
 
 pub fn rewrite(tree: &mut impl VisitMut) -> Result<()> {
-    let visit = |sql: &mut ast::Expr| translate(sql).map_or_else(ControlFlow::Break, ControlFlow::Continue);
-    ast::visit_expressions_mut(tree, visit).break_value().map_or(Ok(()), Err)
+    walk::try_parts(tree, translate)
 }
 
 /// A template with its `_1`, `_2` and so on filled in.
 pub fn filled(template: &str, arguments: &[ast::Expr]) -> Result<ast::Expr> {
     let mut sql = parse::expression(template)?;
-    let _: ControlFlow<()> = ast::visit_expressions_mut(&mut sql, |part| {
+    walk::parts(&mut sql, |part| {
         if let ast::Expr::Identifier(name) = part
             && let Some(number) = name.value.strip_prefix('_').and_then(|number| number.parse::<usize>().ok())
         {
             *part = ast::Expr::Nested(Box::new(arguments[number - 1].clone()));
         }
-        ControlFlow::Continue(())
     });
     Ok(sql)
 }

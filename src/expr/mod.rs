@@ -11,6 +11,7 @@ mod normalise;
 pub mod parse;
 pub mod scalar;
 mod scope;
+pub mod walk;
 
 pub use arithmetic::{operator_of, readable};
 pub use bound::{Bound, constant, keeps_values, varies};

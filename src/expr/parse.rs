@@ -1,7 +1,5 @@
 //! SQL text to a syntax tree, within limits that keep every later recursion shallow.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
 };
@@ -10,6 +8,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::walk;
 use crate::error::{Error, Result};
 use crate::measure::Function;
 use crate::model::Dimension;
@@ -142,9 +141,8 @@ pub fn name_parts(sql: &ast::Expr) -> Option<&[Ident]> {
 /// Every column name in an expression.
 pub fn names(sql: &ast::Expr) -> Vec<Vec<Ident>> {
     let mut found = Vec::new();
-    let _: ControlFlow<()> = ast::visit_expressions(sql, |part| {
+    walk::parts(&mut sql.clone(), |part| {
         found.extend(name_parts(part).map(<[Ident]>::to_vec));
-        ControlFlow::Continue(())
     });
     found
 }

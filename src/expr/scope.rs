@@ -1,6 +1,5 @@
 //! The tables that an expression can see, and how its names find their columns.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
@@ -13,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident};
 use super::functions::FUNCTIONS;
 use super::normalise::normalise;
 use super::parse::{self, name_parts};
-use super::{Bound, varies};
+use super::{Bound, varies, walk};
 use crate::error::{Error, Result};
 use crate::model::name;
 
@@ -123,7 +122,7 @@ impl Scope {
         super::dialect::rewrite(&mut sql)?;
         let qualify = |part: &mut ast::Expr| {
             match name_parts(part).map(|parts| self.resolve(parts)) {
-                Some(Err(error)) => return ControlFlow::Break(error),
+                Some(Err(error)) => return Err(error),
                 Some(Ok(at)) => {
                     let names = [&self.roles[self.columns[at].table], self.schema.field(at).name()];
                     *part =
@@ -131,11 +130,9 @@ impl Scope {
                 }
                 None => {}
             }
-            ControlFlow::Continue(())
+            Ok(())
         };
-        if let ControlFlow::Break(error) = ast::visit_expressions_mut(&mut sql, qualify) {
-            return Err(error);
-        }
+        walk::try_parts(&mut sql, qualify)?;
         Ok(SqlToRel::new(&*FUNCTIONS).sql_to_expr(sql, &self.schema, &mut PlannerContext::new())?)
     }
 

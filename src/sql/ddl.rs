@@ -14,6 +14,7 @@ use super::syntax::{GROUPING_ID, Numbering, grouping, sets_of};
 use super::tables::Tables;
 use crate::error::{Error, Result};
 use crate::expr::parse::{self, name_parts};
+use crate::expr::walk;
 use crate::model::{Definition, Dimension, Format, Join, JoinType, Table, name};
 use crate::source::named;
 
@@ -139,13 +140,12 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
     // A definition calls its fact table by its name.
     let text = |sql: &Expr| {
         let mut sql = sql.clone();
-        let _: std::ops::ControlFlow<()> = ast::visit_expressions_mut(&mut sql, |part| {
+        walk::parts(&mut sql, |part| {
             if let Expr::CompoundIdentifier(parts) = part
                 && Some(&parts[0].value) == fact_alias.as_ref()
             {
                 parts[0] = ast::Ident::with_quote('"', &fact);
             }
-            std::ops::ControlFlow::Continue(())
         });
         sql.to_string()
     };

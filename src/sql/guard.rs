@@ -2,15 +2,13 @@
 //!
 //! DataFusion's pool counts only sorts, joins and aggregates. The other ways to ask for much are met here.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{self, VisitMut};
 use datafusion::sql::sqlparser::keywords::Keyword as K;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::expr::dialect;
+use crate::expr::{dialect, walk};
 use crate::lookup::{Filter, Reader};
 
 /// The functions whose result is as large as they are told, and from which argument on they are told.
@@ -89,23 +87,21 @@ pub fn check_sizes(tree: &mut impl VisitMut) -> Result<()> {
         let called = call.name.0.last()?.as_ident()?;
         SIZED.into_iter().find(|(name, _)| called.value.eq_ignore_ascii_case(name))
     };
-    let check = |sql: &mut ast::Expr| {
+    walk::try_parts(tree, |sql| {
         let (Some((name, from)), ast::Expr::Function(call)) = (sized(sql), sql) else {
-            return ControlFlow::Continue(());
+            return Ok(());
         };
-        let arguments = dialect::arguments(call);
+        let (mut arguments, mut nested) = (dialect::arguments(call), false);
+        arguments.iter_mut().for_each(|own| walk::parts(*own, |part| nested |= sized(part).is_some()));
         let small = |size: &&mut ast::Expr| {
             size.to_string().trim_matches(['(', ')']).parse().is_ok_and(|size: u16| size <= LARGEST_SIZE)
         };
-        let inner = |part: &ast::Expr| sized(part).map_or(ControlFlow::Continue(()), ControlFlow::Break);
-        let nested = arguments.iter().any(|argument| ast::visit_expressions(&**argument, inner).is_break());
         let mut sizes = arguments.iter().skip(from).take(2 - from).peekable();
         if !nested && sizes.peek().is_some() && sizes.all(small) {
-            return ControlFlow::Continue(());
+            return Ok(());
         }
-        ControlFlow::Break(Error::limit(format!(
+        Err(Error::limit(format!(
             "on a server, {name} takes a constant size of at most {LARGEST_SIZE}, and no other such call inside it"
         )))
-    };
-    ast::visit_expressions_mut(tree, check).break_value().map_or(Ok(()), Err)
+    })
 }

@@ -3,15 +3,14 @@
 //! DataFusion parses `WITH CUBE`, `WITH ROLLUP` and a trailing `GROUPING SETS`, and then ignores them.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    self, Expr, GroupByExpr, GroupByWithModifier, Ident, Query, Select, SelectItem, SetExpr, VisitMut,
-    VisitorMut,
+    Expr, GroupByExpr, GroupByWithModifier, Ident, Query, Select, SelectItem, SetExpr, VisitMut,
 };
 
 use crate::error::{Error, Result};
 use crate::expr::dialect;
+use crate::expr::walk::{self, Node};
 use crate::model::name;
 
 pub const GROUPING_ID: &str = "grouping__id";
@@ -34,7 +33,11 @@ impl Numbering {
 
 pub fn rewrite(query: &mut Query, numbering: Numbering) -> Result<()> {
     name_columns(&mut query.body);
-    query.visit(&mut Groupings(numbering)).break_value().map_or(Ok(()), Err)?;
+    walk::nodes(query, |node| match node {
+        Node::Query(query) => Groupings(numbering).order_by(query),
+        Node::Select(select) => Groupings(numbering).select(select),
+        Node::Expr(_) => Ok(()),
+    })?;
     dialect::rewrite(query)
 }
 
@@ -96,16 +99,10 @@ pub fn sets_of(key: &Expr) -> Option<&[Vec<Expr>]> {
 
 struct Groupings(Numbering);
 
-impl VisitorMut for Groupings {
-    type Break = Error;
-
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        self.select(select).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-    }
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        let SetExpr::Select(select) = &*query.body else { return ControlFlow::Continue(()) };
-        let id = self.grouping_id(select).map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+impl Groupings {
+    fn order_by(&self, query: &mut Query) -> Result<()> {
+        let SetExpr::Select(select) = &*query.body else { return Ok(()) };
+        let id = self.grouping_id(select)?;
         // A grouping function in ORDER BY is bound only if the select list has it too.
         let selected = select.projection.iter().any(|item| {
             item.to_string().ends_with(&format!("{GROUPING_ID}\"")) || item.to_string() == GROUPING_ID
@@ -113,11 +110,9 @@ impl VisitorMut for Groupings {
         if let Some(id) = id.filter(|_| !selected) {
             replace_grouping_id(&mut query.order_by, &id);
         }
-        ControlFlow::Continue(())
+        Ok(())
     }
-}
 
-impl Groupings {
     fn select(&self, select: &mut Select) -> Result<()> {
         if let Some(id) = self.grouping_id(select)? {
             for item in &mut select.projection {
@@ -182,10 +177,9 @@ fn is_grouping_id(expr: &Expr) -> bool {
 }
 
 fn replace_grouping_id(tree: &mut impl VisitMut, id: &Expr) {
-    let _: ControlFlow<()> = ast::visit_expressions_mut(tree, |expr| {
+    walk::parts(tree, |expr| {
         if is_grouping_id(expr) {
             *expr = id.clone();
         }
-        ControlFlow::Continue(())
     });
 }

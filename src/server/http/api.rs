@@ -87,7 +87,7 @@ pub fn stats(call: Call) -> Result<Response> {
 
 pub fn lattice(call: Call) -> Result<Response> {
     let cube = call.cube()?;
-    let picture = format!("{:?}", cube.queries()?.len()); // LATTICE
+    let picture = crate::lab::lattice_svg(&cube.stats(), &cube.queries()?);
     Ok(([(CONTENT_TYPE, "image/svg+xml")], picture).into_response())
 }
 

@@ -4,16 +4,17 @@
 //! DataFusion cannot plan, and whose answer is known without planning it.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     self, Expr, GroupByExpr, Ident, JoinOperator, ObjectName, OrderByKind, Query, Select, SelectItem,
-    SetExpr, TableFactor, VisitMut, VisitorMut,
+    SetExpr, TableFactor, VisitMut,
 };
 use datafusion_pg_catalog::pg_catalog::PG_CATALOG_TABLES;
 
 use super::tables::FILLED;
+use crate::error::Result;
 use crate::expr::parse;
+use crate::expr::walk::{self, Node};
 
 /// Without a GROUP BY, these make a row of none.
 const AGGREGATES: [&str; 9] =
@@ -29,8 +30,15 @@ const ALWAYS_NULL: [&str; 7] = [
     "pg_get_partkeydef",
 ];
 
-pub fn prune(statement: &mut ast::Statement) {
-    _ = statement.visit(&mut Pruner);
+pub fn prune(statement: &mut ast::Statement) -> Result<()> {
+    walk::nodes(statement, |node| {
+        match node {
+            Node::Query(query) => prune_query(query),
+            Node::Expr(sql) => prune_part(sql),
+            Node::Select(_) => {}
+        }
+        Ok(())
+    })
 }
 
 pub fn last_name(name: &ObjectName) -> String {
@@ -39,6 +47,10 @@ pub fn last_name(name: &ObjectName) -> String {
 
 fn null() -> Expr {
     Expr::value(ast::Value::Null)
+}
+
+fn truth(truth: bool) -> Expr {
+    Expr::value(ast::Value::Boolean(truth))
 }
 
 fn is_null(sql: &Expr) -> bool {
@@ -83,33 +95,22 @@ fn is_hollow(body: &SetExpr) -> bool {
             && needed.chain([&from.relation]).any(|table| hollow_table(table).is_some())
     });
     let grouped = matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty());
-    no_rows && (grouped || ast::Visit::visit(&select.projection, &mut Aggregates(0)).is_continue())
+    (no_rows || select.selection == Some(truth(false)))
+        && (grouped || !has_aggregate(select.projection.clone()))
 }
 
-/// Finds an aggregate that is in no subquery.
-struct Aggregates(usize);
-
-impl ast::Visitor for Aggregates {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-        self.0 += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-        self.0 -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, sql: &Expr) -> ControlFlow<()> {
-        match sql {
-            Expr::Function(call) if self.0 == 0 && AGGREGATES.contains(&&*last_name(&call.name)) => {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
+/// Whether there is one outside the subqueries.
+fn has_aggregate(mut items: Vec<SelectItem>) -> bool {
+    let mut found = false;
+    walk::parts(&mut items, |sql| {
+        if matches!(sql, Expr::Subquery(_)) {
+            *sql = null();
         }
-    }
+    });
+    walk::parts(&mut items, |sql| {
+        found |= matches!(sql, Expr::Function(call) if AGGREGATES.contains(&&*last_name(&call.name)))
+    });
+    found
 }
 
 /// A column's name, as PostgreSQL gives it.
@@ -142,19 +143,18 @@ fn name_columns(select: &mut Select, change: impl Fn(&mut Expr)) {
     }
 }
 
-/// Leaves of a body without rows just the names of its columns.
+/// Leaves of a body without rows just the names of its columns, if it gives them.
 fn empty(body: &mut SetExpr) {
+    let is_star =
+        |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
     match body {
         SetExpr::SetOperation { left, .. } => *body = (**left).clone(),
         SetExpr::Query(query) => *body = (*query.body).clone(),
-        SetExpr::Select(select) => {
-            select
-                .projection
-                .retain(|item| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. }));
+        SetExpr::Select(select) if !select.projection.iter().any(is_star) => {
             name_columns(select, |sql| *sql = null());
             (select.from, select.having, select.distinct) = (Vec::new(), None, None);
             select.group_by = GroupByExpr::Expressions(Vec::new(), Vec::new());
-            select.selection = Some(Expr::value(ast::Value::Boolean(false)));
+            select.selection = Some(truth(false));
             return;
         }
         _ => return,
@@ -164,12 +164,11 @@ fn empty(body: &mut SetExpr) {
 
 /// Puts NULL for the columns of tables that are `gone`.
 fn forget(tree: &mut impl VisitMut, gone: &[String]) {
-    let _: ControlFlow<()> = ast::visit_expressions_mut(tree, |sql| {
+    walk::parts(tree, |sql| {
         if matches!(parse::name_parts(sql), Some([.., table, _]) if gone.contains(&table.value.to_lowercase()))
         {
             *sql = null();
         }
-        ControlFlow::Continue(())
     });
 }
 
@@ -196,52 +195,38 @@ fn prune_body(body: &mut SetExpr) -> Vec<String> {
     gone
 }
 
-struct Pruner;
-
-impl VisitorMut for Pruner {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        if is_hollow(&query.body) {
-            query.order_by = None;
-        }
-        forget(&mut query.order_by, &prune_body(&mut query.body));
-        if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_mut().map(|order| &mut order.kind) {
-            keys.retain(|key| !is_null(&key.expr));
-            query.order_by = (!keys.is_empty()).then(|| query.order_by.take()).flatten();
-        }
-        ControlFlow::Continue(())
+fn prune_query(query: &mut Query) {
+    if is_hollow(&query.body) {
+        query.order_by = None;
     }
-
-    fn pre_visit_expr(&mut self, sql: &mut Expr) -> ControlFlow<()> {
-        match sql {
-            Expr::Subquery(query) if is_hollow(&query.body) => *sql = null(),
-            Expr::Exists { subquery, negated } | Expr::InSubquery { subquery, negated, .. }
-                if is_hollow(&subquery.body) =>
-            {
-                *sql = Expr::value(ast::Value::Boolean(*negated));
-            }
-            Expr::Function(call) if ALWAYS_NULL.contains(&&*last_name(&call.name)) => *sql = null(),
-            Expr::Function(call) if last_name(&call.name) == "array_to_string" => {
-                let unset = |name: &Vec<Ident>| {
-                    name.last().is_some_and(|own| own.value.ends_with("acl") || own.value == "reloptions")
-                };
-                if parse::names(sql).iter().any(unset) {
-                    *sql = null();
-                }
-            }
-            _ => {}
-        }
-        ControlFlow::Continue(())
+    forget(&mut query.order_by, &prune_body(&mut query.body));
+    if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_mut().map(|order| &mut order.kind) {
+        keys.retain(|key| !is_null(&key.expr));
+        query.order_by = (!keys.is_empty()).then(|| query.order_by.take()).flatten();
     }
+}
 
-    /// What would decide between NULLs need not be planned.
-    fn post_visit_expr(&mut self, sql: &mut Expr) -> ControlFlow<()> {
-        if let Expr::Case { conditions, else_result, .. } = sql
-            && conditions.iter().map(|when| &when.result).chain(else_result.as_deref()).all(is_null)
+fn prune_part(sql: &mut Expr) {
+    let is_unset_list = |name: &Vec<Ident>| {
+        name.last().is_some_and(|own| own.value.ends_with("acl") || own.value == "reloptions")
+    };
+    let comes_to_null = match &*sql {
+        Expr::Exists { subquery, negated } | Expr::InSubquery { subquery, negated, .. }
+            if is_hollow(&subquery.body) =>
         {
-            *sql = null();
+            return *sql = truth(*negated);
         }
-        ControlFlow::Continue(())
+        Expr::Subquery(query) => is_hollow(&query.body),
+        Expr::Function(call) => match last_name(&call.name).as_str() {
+            "array_to_string" => parse::names(sql).iter().any(is_unset_list),
+            other => ALWAYS_NULL.contains(&other),
+        },
+        Expr::Case { conditions, else_result, .. } => {
+            conditions.iter().map(|when| &when.result).chain(else_result.as_deref()).all(is_null)
+        }
+        _ => false,
+    };
+    if comes_to_null {
+        *sql = null();
     }
 }

@@ -6,7 +6,6 @@
 mod hollow;
 mod tables;
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
@@ -24,7 +23,7 @@ use datafusion_pg_catalog::sql::rules::{self, SqlStatementRewriteRule};
 use self::tables::{DATABASE, FIRST_HIDDEN_OID};
 use super::settings::{Settings, VERSION};
 use crate::error::Result;
-use crate::expr::{dialect, parse};
+use crate::expr::{dialect, parse, walk};
 use crate::model::Value;
 use crate::sql::{Prepared, Rows, Session, check_sizes};
 
@@ -62,11 +61,9 @@ pub fn run(session: &Session, settings: &Settings, query: &Prepared, values: &[V
     let mut sql = ast::Statement::Query(parser.parse_query()?);
     parser.expect_token(&Token::EOF)?;
     check_sizes(&mut sql)?;
-    hollow::prune(&mut sql);
+    hollow::prune(&mut sql)?;
     let mut sql = rules::RewriteRegCastToSubquery::new().rewrite(sql);
-    let visit =
-        |sql: &mut Expr| translate(sql, settings).map_or_else(ControlFlow::Break, ControlFlow::Continue);
-    ast::visit_expressions_mut(&mut sql, visit).break_value().map_or(Ok(()), Err)?;
+    walk::try_parts(&mut sql, |part| translate(part, settings))?;
     // The crate's other rules would put NULL for a subquery that DataFusion cannot run.
     let rules: [&dyn SqlStatementRewriteRule; 4] = [
         &rules::RewriteArrayAnyAllOperation,
