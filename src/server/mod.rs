@@ -118,6 +118,7 @@ impl Server {
             stopped
         });
         runtime.shutdown_background();
+        service.store.flush_log();
         stopped
     }
 }

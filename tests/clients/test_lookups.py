@@ -72,6 +72,12 @@ def test_a_kept_lookup_has_the_columns_of_the_first_run(client):
     assert later == [first, first]
 
 
+def test_the_statements_of_a_script_are_not_taken_for_each_other(client, oracle):
+    statements = ["select count(*) from orders", "select sum(quantity) from orders"] * 2
+    ours = [own.fetchall() for own in client.execute(";".join(statements)).results()]
+    assert ours == [oracle.sql(sql).fetchall() for sql in statements]
+
+
 def test_a_filtered_cube_answers_only_for_the_literal_that_was_proved(tmp_path):
     store = Store(tmp_path)
     store.write("t.csv", "k,state,v\n1,ok,1\n1,test,10\n2,ok,100\n2,test,1000\n")

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 from psycopg import errors
 
-from harness import ENDLESS, MARKUP, STAR, Server, eventually
+from harness import ENDLESS, MARKUP, STAR, Server, Store, eventually
 
 UTC = datetime.UTC
 VALUES = {
@@ -185,6 +185,20 @@ def test_a_portal_gives_its_rows_in_parts(server):
     replies = Bare(server).ask(parse, (b"D", b"S\0"), bind, two, two, two, sync)
     assert b"".join(kind for kind, _ in replies) == b"1tT2DDsDDsDC"
     assert b"".join(body[-1:] for kind, body in replies if kind == b"D") == b"12345"
+
+
+def test_rows_are_never_sent_as_other_types_than_were_described(tmp_path):
+    store, cube = Store(tmp_path), "name='c'\nfact='t'\ndimensions=['k']\ntables.t='t.csv'\nmeasures.n='count(*)'"
+    store.write("t.csv", "k\n1\n")
+    store.build(cube)
+    bind, describe, run = (b"B", b"\0s" + b"\0" * 7), (b"D", b"P\0"), [(b"E", b"\0" * 5), (b"S", b"")]
+    with Server(store) as server:
+        bare = Bare(server)
+        assert bare.ask((b"P", b"s\0select distinct k from t\0\0\0"), bind, describe, *run)[-2][1].endswith(b"1")
+        store.write("t.csv", "k\none\n")
+        store.build(cube)
+        eventually(lambda: b"changed type" in bare.ask(bind, *run)[-1][1])
+        assert bare.ask(bind, describe, *run)[-2][1].endswith(b"one")
 
 
 def test_a_malformed_message_is_named(server):

@@ -12,7 +12,7 @@ use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
-use super::rows::{Formats, Layout, Unsent};
+use super::rows::{Layout, Unsent};
 use super::statement::{Action, Statement};
 use super::{catalog, parameter};
 use crate::error::{Error, ErrorKind, Result};
@@ -73,8 +73,10 @@ impl Connection<'_> {
         let sql = sql.to_owned();
         let parsed = self.in_session(move |_| {
             let all = Prepared::script(&sql)?;
-            let text = if all.len() == 1 { sql.as_str() } else { "" };
-            all.into_iter().map(|one| Ok(Statement::new(text, Action::of(one)?, Vec::new()))).collect()
+            let text = (all.len() == 1).then_some(sql);
+            all.into_iter()
+                .map(|one| Ok(Statement::new(text.clone(), Action::of(one)?, Vec::new())))
+                .collect()
         });
         Ok(parsed.await?.0)
     }
@@ -84,7 +86,7 @@ impl Connection<'_> {
         let sql = sql.to_owned();
         let prepared = self.in_session(move |session| {
             if Prepared::script(&sql)?.is_empty() {
-                return Ok(Statement::new(&sql, Action::Empty, Vec::new()));
+                return Ok(Statement::new(Some(sql), Action::Empty, Vec::new()));
             }
             let statement = session.prepare(&sql)?;
             declared.resize(statement.parameters()?.max(declared.len()), 0);
@@ -99,7 +101,11 @@ impl Connection<'_> {
             let kind = |(at, &oid)| {
                 parameter::type_of(oid, implied.get(at).and_then(|own: &Option<_>| own.as_ref()))
             };
-            Ok(Statement::new(&sql, action, declared.iter().enumerate().map(kind).collect::<Result<_>>()?))
+            Ok(Statement::new(
+                Some(sql),
+                action,
+                declared.iter().enumerate().map(kind).collect::<Result<_>>()?,
+            ))
         });
         Ok(prepared.await?.0)
     }
@@ -137,22 +143,25 @@ impl Connection<'_> {
         &mut self,
         statement: &Arc<Statement>,
         values: Vec<Value<'static>>,
-        formats: &Formats,
+        layout: impl Fn(SchemaRef) -> Result<Layout>,
     ) -> Result<Cursor> {
-        let layout = |schema| Layout::new(schema, formats, statement.described.get());
-        if let Some(cursor) = self.look_up(&statement.text, &values, layout)? {
+        if let Some(sql) = &statement.text
+            && let Some(cursor) = self.look_up(sql, &values, &layout)?
+        {
             return Ok(cursor);
         }
         let (began, own, settings) = (Instant::now(), statement.clone(), self.settings.clone());
         let started = self.in_session(move |session| match &own.action {
-            Action::Query(query) => match session.look_up(&own.text, &values, None) {
-                Some(found) => Ok(Started::Found(found)),
-                None => {
-                    let rows = session.execute(query, &values)?;
-                    session.keep_lookup(&own.text, query, &values);
-                    Ok(Started::Rows(rows))
+            Action::Query(query) => {
+                match own.text.as_ref().and_then(|sql| session.look_up(sql, &values, None)) {
+                    Some(found) => Ok(Started::Found(found)),
+                    None => {
+                        let rows = session.execute(query, &values)?;
+                        own.text.iter().for_each(|sql| session.keep_lookup(sql, query, &values));
+                        Ok(Started::Rows(rows))
+                    }
                 }
-            },
+            }
             Action::Catalog(query) => catalog::run(session, &settings, query, &values).map(Started::Rows),
             Action::Show(setting) => shown(setting, settings.get(setting)?).map(Started::Rows),
             Action::Empty | Action::Change(..) => Err(Error::invalid("the statement gives no rows")),

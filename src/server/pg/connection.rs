@@ -120,8 +120,8 @@ impl<'a> Connection<'a> {
     }
 
     async fn query(&mut self, body: &mut Body<'_>) -> Result<()> {
-        let (sql, formats) = (body.text()?, Formats::default());
-        if let Some(mut cursor) = self.look_up(sql, &[], |schema| Layout::new(schema, &formats, None))? {
+        let (sql, layout) = (body.text()?, |schema| Layout::new(schema, &Formats::default(), None));
+        if let Some(mut cursor) = self.look_up(sql, &[], layout)? {
             self.wire.put(cursor.layout.description())?;
             return self.send(&mut cursor, usize::MAX).await;
         }
@@ -134,7 +134,7 @@ impl<'a> Connection<'a> {
                 self.change(change, tag)?;
                 continue;
             }
-            let mut cursor = self.start(&Arc::new(statement), Vec::new(), &formats).await?;
+            let mut cursor = self.start(&Arc::new(statement), Vec::new(), layout).await?;
             self.wire.put(cursor.layout.description())?;
             self.send(&mut cursor, usize::MAX).await?;
             if self.wire.is_full() {
@@ -172,10 +172,13 @@ impl<'a> Connection<'a> {
                 return Err(Error::invalid(format!("the prepared statement `{name}` exists already")));
             }
             // Many drivers send the same unnamed statement each time.
-            Some(last) if last.text == sql && self.declared.as_ref() == Some(&declared) => {}
+            Some(last) if last.text.as_deref() == Some(sql) && self.declared.as_ref() == Some(&declared) => {}
             _ => {
                 self.statements.remove(name);
-                let kept = self.statements.iter().map(|(name, own)| name.len() + own.text.len());
+                let kept = self
+                    .statements
+                    .iter()
+                    .map(|(name, own)| name.len() + own.text.as_ref().map_or(0, String::len));
                 if self.statements.len() >= MOST_STATEMENTS || kept.sum::<usize>() > MOST_STATEMENT_BYTES {
                     return Err(Error::limit(format!(
                         "a connection keeps {MOST_STATEMENTS} prepared statements, of {MOST_STATEMENT_BYTES} bytes in all; close some"
@@ -220,11 +223,12 @@ impl<'a> Connection<'a> {
     }
 
     /// Takes a portal out, and starts its query if it has one.
-    async fn open(&mut self, name: &str) -> Result<(String, Portal)> {
+    async fn open(&mut self, name: &str, to_describe: bool) -> Result<(String, Portal)> {
         let (name, mut portal) = self.portals.remove_entry(name).ok_or_else(|| unknown("portal", name))?;
         if portal.cursor.is_none() && !matches!(portal.statement.action, Action::Empty | Action::Change(..)) {
             let values = std::mem::take(&mut portal.values);
-            portal.cursor = Some(self.start(&portal.statement, values, &portal.formats).await?);
+            let layout = |schema| portal.statement.layout(schema, &portal.formats, to_describe);
+            portal.cursor = Some(self.start(&portal.statement, values, layout).await?);
         }
         Ok((name, portal))
     }
@@ -233,14 +237,14 @@ impl<'a> Connection<'a> {
         let description = match (body.array()?, body.text()?) {
             ([b'S'], name) => {
                 let statement = self.statement(name)?;
-                let layout = |schema| Layout::new(schema, &Formats::default(), statement.described.get());
+                let layout = |schema| statement.layout(schema, &Formats::default(), true);
                 let layout = self.columns(&statement).await?.map(layout).transpose()?;
                 self.wire
                     .put(ParameterDescription::new(statement.parameters.iter().map(Type::oid).collect()))?;
-                layout.map(|layout| statement.describe(&layout))
+                layout.map(|layout| layout.description())
             }
             (_, name) => {
-                let (name, portal) = self.open(name).await?;
+                let (name, portal) = self.open(name, true).await?;
                 let description = portal.cursor.as_ref().map(|cursor| cursor.layout.description());
                 self.portals.insert(name, portal);
                 description
@@ -254,7 +258,7 @@ impl<'a> Connection<'a> {
 
     async fn execute(&mut self, body: &mut Body<'_>) -> Result<()> {
         let (name, most) = (body.text()?, usize::try_from(body.integer()?).ok().filter(|&most| most > 0));
-        let (name, mut portal) = self.open(name).await?;
+        let (name, mut portal) = self.open(name, false).await?;
         match (&mut portal.cursor, &portal.statement.action) {
             (Some(cursor), _) => self.send(cursor, most.unwrap_or(usize::MAX)).await?,
             (None, Action::Change(change, tag)) => return self.change(change, tag),

@@ -1,23 +1,22 @@
 //! What a client's statement asks for: a query, a look at the catalog, or a change to its own session.
 
-use std::sync::OnceLock;
-
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use parking_lot::Mutex;
 use pgwire::api::Type;
-use pgwire::messages::data::RowDescription;
 
 use super::catalog;
-use super::rows::Layout;
+use super::rows::{Formats, Layout};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sql::Prepared;
 
 pub struct Statement {
-    /// Empty if it is one of several in a script.
-    pub text: String,
+    /// `None` if it is one of several in a script.
+    pub text: Option<String>,
     pub action: Action,
     pub parameters: Vec<Type>,
-    /// The types of its columns, once the client has been told them for good.
-    pub described: OnceLock<Vec<Type>>,
+    /// The types of its columns, as the client was last told them.
+    told: Mutex<Option<Vec<Type>>>,
 }
 
 pub enum Action {
@@ -41,14 +40,18 @@ pub enum Change {
 }
 
 impl Statement {
-    pub fn new(text: &str, action: Action, parameters: Vec<Type>) -> Self {
-        Self { text: text.to_owned(), action, parameters, described: OnceLock::new() }
+    pub fn new(text: Option<String>, action: Action, parameters: Vec<Type>) -> Self {
+        Self { text, action, parameters, told: Mutex::default() }
     }
 
-    /// Tells the client of its columns, and holds it to their types from now on.
-    pub fn describe(&self, layout: &Layout) -> RowDescription {
-        self.described.get_or_init(|| layout.columns.iter().map(|(kind, _)| kind.clone()).collect());
-        layout.description()
+    /// A client that has not asked for a description this time reads the rows by the last one.
+    pub fn layout(&self, schema: SchemaRef, formats: &Formats, to_describe: bool) -> Result<Layout> {
+        let mut told = self.told.lock();
+        let layout = Layout::new(schema, formats, told.as_ref().filter(|_| !to_describe))?;
+        if to_describe {
+            *told = Some(layout.columns.iter().map(|(kind, _)| kind.clone()).collect());
+        }
+        Ok(layout)
     }
 }
 
