@@ -14,7 +14,6 @@ use smallvec::SmallVec;
 
 use super::current::Need;
 use super::fit::Fit;
-use super::literals::Values;
 use super::query::{Query, Shape};
 use crate::expr::varies;
 use crate::lookup::{Filter, Point, Reader, Select};
@@ -210,7 +209,7 @@ impl Direct {
         let only = |&(dimension, ref test): &(usize, Test)| {
             if let Test::Is(at) = *test { value(dimension, at) } else { None }
         };
-        let cell = match self.tests.iter().map(only).collect::<Option<Values<'_>>>() {
+        let cell = match self.tests.iter().map(only).collect::<Option<SmallVec<[_; 4]>>>() {
             Some(key) => self.point.get(reader, &key),
             None => {
                 let selects =

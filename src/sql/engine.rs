@@ -26,23 +26,11 @@ use crate::expr::FUNCTIONS;
 use crate::lookup::loaded;
 use crate::model::batch;
 
-/// The second is for guarded sessions.
-static RUNTIMES: [OnceLock<Runtime>; 2] = [const { OnceLock::new() }; 2];
-
-/// Lets a server's lookups go before this thread and those that it starts. Only Linux has priorities by thread.
-fn give_way() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the call takes no pointer, and changes only how this thread is scheduled.
-    unsafe {
-        libc::nice(19);
-    }
-}
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 
 pub fn run(plan: &LogicalPlan, settings: Settings, ledger: SharedLedger) -> Result<Rows> {
-    let runtime = loaded(&RUNTIMES[usize::from(settings.guarded)], || {
-        let started = move || settings.guarded.then(give_way).unwrap_or(());
-        Ok(Builder::new_multi_thread().thread_stack_size(16 << 20).on_thread_start(started).build()?)
-    })?;
+    let runtime =
+        loaded(&RUNTIME, || Ok(Builder::new_multi_thread().thread_stack_size(16 << 20).build()?))?;
     let (pool, stop) = (FairSpillPool::new(settings.memory_limit), ledger.lock().allowance.stop.clone());
     let environment = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).build_arc()?;
     let config =

@@ -2,7 +2,7 @@
 //!
 //! DataFusion's pool counts only sorts, joins and aggregates. The other ways to ask for much are met here.
 
-use datafusion::sql::sqlparser::ast::{self, VisitMut};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator as Op, VisitMut};
 use datafusion::sql::sqlparser::keywords::Keyword as K;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use tokio_util::sync::CancellationToken;
@@ -25,6 +25,8 @@ const SIZED: [(&str, usize); 10] = [
     ("list_resize", 1),
 ];
 const LARGEST_SIZE: u16 = 1000;
+/// The time to plan a chain of arithmetic grows with the cube of its length, and planning cannot be stopped.
+const LONGEST_CHAIN: usize = 100;
 /// About what one value of a cube's answer takes, as a code or a state and then in an array.
 const VALUE_BYTES: f64 = 32.0;
 
@@ -80,7 +82,19 @@ pub fn check_verb(first: &Token) -> Result<()> {
     }
 }
 
-/// Refuses a call that could make a value of any size.
+fn first_operand(sql: &ast::Expr) -> Option<&ast::Expr> {
+    match sql {
+        ast::Expr::BinaryOp {
+            left,
+            op: Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo,
+            ..
+        } => Some(left),
+        ast::Expr::Nested(inner) => Some(inner),
+        _ => None,
+    }
+}
+
+/// Refuses a call that could make a value of any size, and arithmetic that would take minutes to plan.
 pub fn check_sizes(tree: &mut impl VisitMut) -> Result<()> {
     let sized = |sql: &ast::Expr| {
         let ast::Expr::Function(call) = sql else { return None };
@@ -88,6 +102,11 @@ pub fn check_sizes(tree: &mut impl VisitMut) -> Result<()> {
         SIZED.into_iter().find(|(name, _)| called.value.eq_ignore_ascii_case(name))
     };
     walk::try_parts(tree, |sql| {
+        if std::iter::successors(first_operand(sql), |sql| first_operand(sql)).nth(LONGEST_CHAIN).is_some() {
+            return Err(Error::limit(format!(
+                "on a server, a chain has at most {LONGEST_CHAIN} arithmetic operators"
+            )));
+        }
         let (Some((name, from)), ast::Expr::Function(call)) = (sized(sql), sql) else {
             return Ok(());
         };

@@ -3,23 +3,50 @@
 //! It takes only whole numbers, truths and plain strings, and gives up at anything that it might read
 //! otherwise than the tokeniser does. So two texts with one skeleton differ in just those tokens.
 
-use smallvec::SmallVec;
+use std::borrow::Cow;
 
 use crate::model::Value;
 
 const LONGEST_TEXT: usize = 4096;
+/// The bytes that go on a name or a number.
+const IN_WORD: [bool; 256] = {
+    let (mut table, mut at) = ([false; 256], 0);
+    while at < table.len() {
+        table[at] = (at as u8).is_ascii_alphanumeric()
+            || matches!(at as u8, b'_' | b'$' | b'.' | b'@' | b'#' | 128..);
+        at += 1;
+    }
+    table
+};
 
-pub type Values<'a> = SmallVec<[Value<'a>; 8]>;
+pub struct Skeleton<'a> {
+    /// The statement, with a NUL for each literal's content.
+    pub(super) text: String,
+    pub(super) literals: Vec<Value<'a>>,
+}
 
-/// The text with a NUL for each literal's content. The literals are added to `values`.
-pub fn skeleton<'a>(sql: &'a str, values: &mut Values<'a>) -> Option<String> {
+impl Skeleton<'_> {
+    pub fn into_owned(self) -> Skeleton<'static> {
+        Skeleton { text: self.text, literals: self.literals.into_iter().map(Value::into_owned).collect() }
+    }
+
+    /// The statement's parameters, and then its literals.
+    pub(super) fn values<'v>(&'v self, given: &'v [Value<'v>]) -> Cow<'v, [Value<'v>]> {
+        match (given, &self.literals[..]) {
+            (only, []) | ([], only) => only.into(),
+            (given, literals) => [given, literals].concat().into(),
+        }
+    }
+}
+
+pub fn skeleton(sql: &str) -> Option<Skeleton<'_>> {
     let bytes = Some(sql.as_bytes()).filter(|bytes| bytes.len() <= LONGEST_TEXT)?;
     if memchr::memchr3(0, b'\\', b'?', bytes).is_some() {
         return None;
     }
-    let in_word =
-        |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'.' | b'@' | b'#' | 128..);
+    let in_word = |byte: &u8| IN_WORD[usize::from(*byte)];
     let (mut rest, mut copied, mut at) = (String::with_capacity(sql.len()), 0, 0);
+    let mut literals = Vec::new();
     while let Some(&byte) = bytes.get(at) {
         let start = at;
         at += 1;
@@ -52,7 +79,7 @@ pub fn skeleton<'a>(sql: &'a str, values: &mut Values<'a>) -> Option<String> {
         };
         rest.extend([&sql[copied..content.start], "\0"]);
         copied = content.end;
-        values.push(value);
+        literals.push(value);
     }
-    Some(rest + &sql[copied..])
+    Some(Skeleton { text: rest + &sql[copied..], literals })
 }

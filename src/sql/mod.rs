@@ -34,6 +34,7 @@ mod terms;
 mod tokens;
 
 pub(crate) use guard::check_sizes;
+pub(crate) use literals::{Skeleton, skeleton};
 pub use report::{CubeRead, Report, Rows};
 pub(crate) use serving::{Found, Listed};
 pub use session::{Prepared, Session};

@@ -17,7 +17,7 @@ use super::current::{Need, Settings};
 use super::direct::Direct;
 use super::guard::Allowance;
 use super::known::Moment;
-use super::literals::{Values, skeleton};
+use super::literals::Skeleton;
 use super::report::Rows;
 use super::session::{Prepared, Session};
 use super::steps::loose_schema;
@@ -36,6 +36,7 @@ const MOST_PARAMETERS: usize = u16::MAX as usize;
 pub(crate) struct Found {
     pub schema: SchemaRef,
     pub row: Option<Vec<Value<'static>>>,
+    pub took: Duration,
 }
 
 /// A table or a cube that SQL can name.
@@ -73,7 +74,7 @@ impl Prepared {
 }
 
 impl Session {
-    /// Limits all of a query's memory, and has its work on files give way to other threads.
+    /// Limits all of a query's memory, and lets it be stopped anywhere in its plan.
     pub(crate) fn guarded(self) -> Self {
         Self { settings: Settings { guarded: true, ..self.settings }, ..self }
     }
@@ -110,30 +111,33 @@ impl Session {
 
     /// Answers a text whose lookup has been kept. Given a time to stay `within`, it does not look at
     /// the files, and passes over a lookup whose last run took longer.
-    pub(crate) fn look_up(&self, sql: &str, given: &[Value<'_>], within: Option<Duration>) -> Option<Found> {
-        let (began, mut values) = (Instant::now(), Values::from(given));
-        let skeleton = skeleton(sql, &mut values)?;
+    pub(crate) fn look_up(
+        &self,
+        sql: &Skeleton<'_>,
+        given: &[Value<'_>],
+        within: Option<Duration>,
+    ) -> Option<Found> {
+        let began = Instant::now();
         let moment = if within.is_some() { self.known.trusted(began)? } else { self.known.moment().ok()? };
-        let direct = moment.lookups.get(&skeleton)??;
+        let direct = moment.lookups.get(&sql.text)??;
         let last = direct.micros.load(Relaxed);
         if within.is_some_and(|within| within.as_micros() < last.into()) {
             return None;
         }
-        let (row, took) = (direct.run(&values)?, began.elapsed());
+        let (row, took) = (direct.run(&sql.values(given))?, began.elapsed());
         if took > QUICK || last > 0 {
             direct.micros.store(if took > QUICK { took.as_micros() as u32 } else { 0 }, Relaxed);
         }
-        Some(Found { schema: direct.schema.clone(), row })
+        Some(Found { schema: direct.schema.clone(), row, took })
     }
 
     /// Keeps the proof of a query that has just run, if it is one lookup. `sql` is its text.
-    pub(crate) fn keep_lookup(&self, sql: &str, query: &Prepared, given: &[Value<'_>]) {
-        let mut values = Values::from(given);
-        if let (Some(skeleton), Ok(moment)) = (skeleton(sql, &mut values), self.known.moment())
-            && moment.lookups.get(&skeleton).is_none()
-            && let Some(direct) = self.prove(&moment, query, &values, given.len())
+    pub(crate) fn keep_lookup(&self, sql: &Skeleton<'_>, query: &Prepared, given: &[Value<'_>]) {
+        if let Ok(moment) = self.known.moment()
+            && moment.lookups.get(&sql.text).is_none()
+            && let Some(direct) = self.prove(&moment, query, &sql.values(given), given.len())
         {
-            moment.lookups.insert(skeleton, direct.map(Arc::new));
+            moment.lookups.insert(sql.text.clone(), direct.map(Arc::new));
         }
     }
 

@@ -23,6 +23,8 @@ VALUES = {
     "-0.0000001": Decimal("-0.0000001"),
     "100000000.50": Decimal("100000000.50"),
     "1234567890123456789012345678.9012345678": Decimal("1234567890123456789012345678.9012345678"),
+    "'-9223372036854775808'::decimal(19, 0)": Decimal(-(2**63)),
+    "0.999999999999999999": Decimal("0.999999999999999999"),
     "1.5::float": 1.5,
     "0.1::double": 0.1,
     "'1e300'::double": 1e300,
@@ -188,13 +190,18 @@ def test_a_portal_gives_its_rows_in_parts(server):
 
 
 def test_rows_are_never_sent_as_other_types_than_were_described(tmp_path):
-    store, cube = Store(tmp_path), "name='c'\nfact='t'\ndimensions=['k']\ntables.t='t.csv'\nmeasures.n='count(*)'"
+    store, cube = (
+        Store(tmp_path),
+        "name='c'\nfact='t'\ndimensions=['k']\ntables.t='t.csv'\nmeasures.n='count(*)'",
+    )
     store.write("t.csv", "k\n1\n")
     store.build(cube)
     bind, describe, run = (b"B", b"\0s" + b"\0" * 7), (b"D", b"P\0"), [(b"E", b"\0" * 5), (b"S", b"")]
     with Server(store) as server:
         bare = Bare(server)
-        assert bare.ask((b"P", b"s\0select distinct k from t\0\0\0"), bind, describe, *run)[-2][1].endswith(b"1")
+        assert bare.ask((b"P", b"s\0select distinct k from t\0\0\0"), bind, describe, *run)[-2][1].endswith(
+            b"1"
+        )
         store.write("t.csv", "k\none\n")
         store.build(cube)
         eventually(lambda: b"changed type" in bare.ask(bind, *run)[-1][1])

@@ -44,9 +44,18 @@ def test_a_password_guards_both_addresses(store):
 def test_tls_is_on_both_addresses_and_required(store, tmp_path):
     cert, key, password = (str(tmp_path / name) for name in ("cert.pem", "key.pem", "password"))
     (tmp_path / "password").write_text("secret\n")
-    make = (
-        ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    )
+    make = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-subj",
+        "/CN=test",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+    ]
     subprocess.run([*make, "-out", cert, "-keyout", key], check=True, capture_output=True)
     with Server(store, "--tls-cert", cert, "--tls-key", key, "--password-file", password) as server:
         with server.connect(password="secret", sslmode="verify-full", sslrootcert=cert) as client:
@@ -188,5 +197,6 @@ def test_requests_are_bounded(server):
     assert (
         "nested" in server.api("/api/query", {"sql": "select " + "(" * 999 + "1" + ")" * 999}, 400)["error"]
     )
+    assert "at most 100" in server.api("/api/query", {"sql": "select 0" + " + 1" * 101}, 413)["error"]
     longest = "select count(*) as n from crm.shops where id = 1" + " or id = 0" * 495
     assert server.api("/api/query", {"sql": longest})["rows"] == [{"n": 1}]

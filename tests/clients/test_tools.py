@@ -72,7 +72,18 @@ def test_sqlalchemy_reflects_tables(engine, oracle):
     metadata = sqlalchemy.MetaData()
     metadata.reflect(engine)
     orders = metadata.tables["orders"]
-    kinds = ["DATE", "BIGINT", "TEXT", "BOOLEAN", "NUMERIC(18", " 2)", "BIGINT", "DOUBLE PRECISION", "BIGINT", "TIMESTAMP"]
+    kinds = [
+        "DATE",
+        "BIGINT",
+        "TEXT",
+        "BOOLEAN",
+        "NUMERIC(18",
+        " 2)",
+        "BIGINT",
+        "DOUBLE PRECISION",
+        "BIGINT",
+        "TIMESTAMP",
+    ]
     assert [column.name for column in orders.columns] == COLUMNS
     assert ",".join(str(column.type) for column in orders.columns) == ",".join(kinds)
     query = sqlalchemy.select(sqlalchemy.func.sum(orders.c.price)).where(

@@ -18,14 +18,14 @@ use super::{catalog, parameter};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::Value;
 use crate::server::job::Job;
-use crate::sql::{Found, Numbering, Prepared, Rows, Session};
+use crate::sql::{Found, Numbering, Prepared, Rows, Session, Skeleton};
 
 /// The longest that a lookup may keep the other clients of its thread waiting.
 const BRIEF: Duration = Duration::from_micros(500);
 
 /// A query that has been started.
 pub struct Cursor {
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     rest: Rest,
     /// The time that it has taken so far.
     took: Duration,
@@ -126,38 +126,34 @@ impl Connection<'_> {
     }
 
     /// Answers on this thread, if the query is known to be one brief lookup.
-    pub fn look_up(
-        &mut self,
-        sql: &str,
-        values: &[Value<'_>],
-        layout: impl FnOnce(SchemaRef) -> Result<Layout>,
-    ) -> Result<Option<Cursor>> {
-        let began = Instant::now();
-        let Some(found) = self.service.session.look_up(sql, values, Some(BRIEF)) else { return Ok(None) };
-        self.service.metrics.lookups.inc();
-        Ok(Some(Cursor { layout: layout(found.schema)?, rest: Rest::Row(found.row), took: began.elapsed() }))
+    pub fn look_up(&self, sql: Option<&Skeleton<'_>>, values: &[Value<'_>]) -> Option<Found> {
+        self.service.session.look_up(sql?, values, Some(BRIEF))
     }
 
-    /// Starts a statement that gives rows.
+    pub fn cursor(
+        &self,
+        found: Found,
+        layout: impl FnOnce(SchemaRef) -> Result<Arc<Layout>>,
+    ) -> Result<Cursor> {
+        self.service.metrics.lookups.inc();
+        Ok(Cursor { layout: layout(found.schema)?, rest: Rest::Row(found.row), took: found.took })
+    }
+
+    /// Starts a statement that gives rows, as a job.
     pub async fn start(
         &mut self,
         statement: &Arc<Statement>,
         values: Vec<Value<'static>>,
-        layout: impl Fn(SchemaRef) -> Result<Layout>,
+        layout: impl FnOnce(SchemaRef) -> Result<Arc<Layout>>,
     ) -> Result<Cursor> {
-        if let Some(sql) = &statement.text
-            && let Some(cursor) = self.look_up(sql, &values, &layout)?
-        {
-            return Ok(cursor);
-        }
         let (began, own, settings) = (Instant::now(), statement.clone(), self.settings.clone());
         let started = self.in_session(move |session| match &own.action {
             Action::Query(query) => {
-                match own.text.as_ref().and_then(|sql| session.look_up(sql, &values, None)) {
+                match own.skeleton.as_ref().and_then(|sql| session.look_up(sql, &values, None)) {
                     Some(found) => Ok(Started::Found(found)),
                     None => {
                         let rows = session.execute(query, &values)?;
-                        own.text.iter().for_each(|sql| session.keep_lookup(sql, query, &values));
+                        own.skeleton.iter().for_each(|sql| session.keep_lookup(sql, query, &values));
                         Ok(Started::Rows(rows))
                     }
                 }
@@ -167,19 +163,15 @@ impl Connection<'_> {
             Action::Empty | Action::Change(..) => Err(Error::invalid("the statement gives no rows")),
         });
         let started = started.await.inspect_err(|_| self.service.metrics.pg.record(began.elapsed(), true))?;
-        let (schema, rest) = match started {
-            (Started::Found(found), _) => {
-                self.service.metrics.lookups.inc();
-                (found.schema, Rest::Row(found.row))
-            }
-            (Started::Rows(rows), stop) => {
-                for notice in rows.notices().iter().filter(|_| self.settings.wants_notices()) {
-                    self.wire.put_notice(notice)?;
-                }
-                (rows.schema(), Rest::Rows(Box::new(Unsent::new(rows)), stop))
-            }
+        let (rows, stop) = match started {
+            (Started::Found(found), _) => return self.cursor(found, layout),
+            (Started::Rows(rows), stop) => (rows, stop),
         };
-        Ok(Cursor { layout: layout(schema)?, rest, took: began.elapsed() })
+        for notice in rows.notices().iter().filter(|_| self.settings.wants_notices()) {
+            self.wire.put_notice(notice)?;
+        }
+        let layout = layout(rows.schema())?;
+        Ok(Cursor { layout, rest: Rest::Rows(Box::new(Unsent::new(rows)), stop), took: began.elapsed() })
     }
 
     /// Sends no more than `most` rows, and then says whether they were the last.
@@ -198,6 +190,7 @@ impl Connection<'_> {
         self.service.metrics.pg.record(took, sent.is_err());
         match (sent?, &cursor.rest) {
             (_, Rest::Rows(..)) => self.wire.put(PortalSuspended::new()),
+            (1, Rest::Row(_)) => self.wire.put(CommandComplete::new("SELECT 1".to_owned())),
             (count, Rest::Row(_)) => self.wire.put(CommandComplete::new(format!("SELECT {count}"))),
         }
     }

@@ -10,7 +10,6 @@ use pgwire::api::Type;
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{BindComplete, CloseComplete, ParseComplete};
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus};
-use tokio::time::timeout;
 
 use super::answer::Cursor;
 use super::rows::{Formats, Layout};
@@ -21,6 +20,7 @@ use super::{Running, parameter};
 use crate::error::{Error, ErrorKind, Place, Result};
 use crate::model::Value;
 use crate::server::{MOST_REQUEST_BYTES, Service};
+use crate::sql::skeleton;
 
 const MOST_STATEMENTS: usize = 1024;
 /// The text of all of a client's prepared statements.
@@ -36,11 +36,15 @@ pub struct Connection<'a> {
     statements: HashMap<String, Arc<Statement>>,
     /// The types that the unnamed statement was declared with, unless it has failed since.
     declared: Option<Vec<u32>>,
-    portals: HashMap<String, Portal>,
+    #[allow(clippy::vec_box, reason = "a portal is taken out and put back twice for each query")]
+    portals: Vec<Box<Portal>>,
+    /// The columns of the last simple query.
+    last: Option<Arc<Layout>>,
     in_transaction: bool,
 }
 
 struct Portal {
+    name: String,
     statement: Arc<Statement>,
     values: Vec<Value<'static>>,
     formats: Formats,
@@ -60,7 +64,17 @@ fn unknown(what: &str, name: &str) -> Error {
 impl<'a> Connection<'a> {
     pub fn new(service: &'a Service, wire: &'a mut Wire, settings: Settings, running: Running) -> Self {
         let (statements, portals) = Default::default();
-        Self { service, wire, settings, running, statements, declared: None, portals, in_transaction: false }
+        Self {
+            service,
+            wire,
+            settings,
+            running,
+            statements,
+            declared: None,
+            last: None,
+            portals,
+            in_transaction: false,
+        }
     }
 
     /// An error is why the connection must end.
@@ -72,15 +86,15 @@ impl<'a> Connection<'a> {
         loop {
             let message = self.wire.buffered(MOST_REQUEST_BYTES)?;
             if message.is_none() || self.wire.is_full() {
-                timeout(patience, self.wire.flush()).await.map_err(std::io::Error::from)??;
+                self.wire.flush_within(patience).await?;
             }
             let Some((kind, body)) = message else {
                 tokio::select! {
                     biased;
+                    filled = self.wire.fill() => filled?,
                     () = &mut closing, if at_rest && self.portals.is_empty() => {
                         return Err(Error::new(ErrorKind::Unavailable, "the server is stopping"));
                     }
-                    filled = self.wire.fill() => filled?,
                 }
                 continue;
             };
@@ -90,7 +104,7 @@ impl<'a> Connection<'a> {
                 b'S' | b'H' => Ok(()),
                 _ if skipping => continue,
                 b'Q' => self.query(body).await,
-                b'P' => self.parse(body).await,
+                b'P' => Box::pin(self.parse(body)).await,
                 b'B' => self.bind(body),
                 b'D' => self.describe(body).await,
                 b'E' => self.execute(body).await,
@@ -113,18 +127,24 @@ impl<'a> Connection<'a> {
 
     /// Nothing is ever written, so an error does not spoil a transaction.
     fn ready(&mut self) -> Result<()> {
-        self.portals.retain(|_, portal| self.in_transaction && portal.has_more());
+        self.portals.retain(|portal| self.in_transaction && portal.has_more());
         let status =
             if self.in_transaction { TransactionStatus::Transaction } else { TransactionStatus::Idle };
         self.wire.put(ReadyForQuery::new(status))
     }
 
     async fn query(&mut self, body: &mut Body<'_>) -> Result<()> {
-        let (sql, layout) = (body.text()?, |schema| Layout::new(schema, &Formats::default(), None));
-        if let Some(mut cursor) = self.look_up(sql, &[], layout)? {
-            self.wire.put(cursor.layout.description())?;
-            return self.send(&mut cursor, usize::MAX).await;
-        }
+        let sql = body.text()?;
+        let Some(found) = self.look_up(skeleton(sql).as_ref(), &[]) else {
+            return Box::pin(self.run_script(sql)).await;
+        };
+        let layout = Layout::after(&mut self.last, found.schema.clone(), &Formats::default(), true)?;
+        self.wire.output.extend_from_slice(&layout.description);
+        let mut cursor = self.cursor(found, |_| Ok(layout))?;
+        self.send(&mut cursor, usize::MAX).await
+    }
+
+    async fn run_script(&mut self, sql: &str) -> Result<()> {
         let script = self.script(sql).await?;
         if script.is_empty() {
             return self.wire.put(EmptyQueryResponse::new());
@@ -134,13 +154,12 @@ impl<'a> Connection<'a> {
                 self.change(change, tag)?;
                 continue;
             }
+            let layout = |schema| Layout::after(&mut None, schema, &Formats::default(), true);
             let mut cursor = self.start(&Arc::new(statement), Vec::new(), layout).await?;
-            self.wire.put(cursor.layout.description())?;
+            self.wire.output.extend_from_slice(&cursor.layout.description);
             self.send(&mut cursor, usize::MAX).await?;
             if self.wire.is_full() {
-                timeout(self.service.options.timeout, self.wire.flush())
-                    .await
-                    .map_err(std::io::Error::from)??;
+                self.wire.flush_within(self.service.options.timeout).await?;
             }
         }
         Ok(())
@@ -212,66 +231,73 @@ impl<'a> Connection<'a> {
         };
         let values = statement.parameters.iter().enumerate().map(value).collect::<Result<_>>()?;
         let formats = Formats(body.list(Body::short)?);
+        self.portals.retain(|portal| portal.name != name && portal.has_more());
         if self.portals.len() >= MOST_PORTALS {
-            self.portals.retain(|_, portal| portal.has_more());
-        }
-        if self.portals.len() >= MOST_PORTALS && !self.portals.contains_key(name) {
             return Err(Error::limit(format!("a connection keeps {MOST_PORTALS} results open; close some")));
         }
-        self.portals.insert(name.to_owned(), Portal { statement, values, formats, cursor: None });
+        self.portals.push(Box::new(Portal {
+            name: name.to_owned(),
+            statement,
+            values,
+            formats,
+            cursor: None,
+        }));
         self.wire.put(BindComplete::new())
     }
 
     /// Takes a portal out, and starts its query if it has one.
-    async fn open(&mut self, name: &str, to_describe: bool) -> Result<(String, Portal)> {
-        let (name, mut portal) = self.portals.remove_entry(name).ok_or_else(|| unknown("portal", name))?;
-        if portal.cursor.is_none() && !matches!(portal.statement.action, Action::Empty | Action::Change(..)) {
-            let values = std::mem::take(&mut portal.values);
-            let layout = |schema| portal.statement.layout(schema, &portal.formats, to_describe);
-            portal.cursor = Some(self.start(&portal.statement, values, layout).await?);
+    async fn open(&mut self, name: &str, to_describe: bool) -> Result<Box<Portal>> {
+        let at = self.portals.iter().position(|portal| portal.name == name);
+        let mut portal = self.portals.swap_remove(at.ok_or_else(|| unknown("portal", name))?);
+        let Portal { statement, values, formats, cursor, .. } = &mut *portal;
+        if cursor.is_none() && !matches!(statement.action, Action::Empty | Action::Change(..)) {
+            let layout = |schema| statement.layout(schema, formats, to_describe);
+            *cursor = Some(match self.look_up(statement.skeleton.as_ref(), values) {
+                Some(found) => self.cursor(found, layout)?,
+                None => Box::pin(self.start(statement, std::mem::take(values), layout)).await?,
+            });
         }
-        Ok((name, portal))
+        Ok(portal)
     }
 
     async fn describe(&mut self, body: &mut Body<'_>) -> Result<()> {
-        let description = match (body.array()?, body.text()?) {
+        let layout = match (body.array()?, body.text()?) {
             ([b'S'], name) => {
                 let statement = self.statement(name)?;
                 let layout = |schema| statement.layout(schema, &Formats::default(), true);
-                let layout = self.columns(&statement).await?.map(layout).transpose()?;
+                let layout = Box::pin(self.columns(&statement)).await?.map(layout).transpose()?;
                 self.wire
                     .put(ParameterDescription::new(statement.parameters.iter().map(Type::oid).collect()))?;
-                layout.map(|layout| layout.description())
+                layout
             }
             (_, name) => {
-                let (name, portal) = self.open(name, true).await?;
-                let description = portal.cursor.as_ref().map(|cursor| cursor.layout.description());
-                self.portals.insert(name, portal);
-                description
+                let portal = self.open(name, true).await?;
+                let layout = portal.cursor.as_ref().map(|cursor| cursor.layout.clone());
+                self.portals.push(portal);
+                layout
             }
         };
-        match description {
-            Some(description) => self.wire.put(description),
-            None => self.wire.put(NoData::new()),
-        }
+        let Some(layout) = layout else { return self.wire.put(NoData::new()) };
+        self.wire.output.extend_from_slice(&layout.description);
+        Ok(())
     }
 
     async fn execute(&mut self, body: &mut Body<'_>) -> Result<()> {
         let (name, most) = (body.text()?, usize::try_from(body.integer()?).ok().filter(|&most| most > 0));
-        let (name, mut portal) = self.open(name, false).await?;
+        let mut portal = self.open(name, false).await?;
         match (&mut portal.cursor, &portal.statement.action) {
             (Some(cursor), _) => self.send(cursor, most.unwrap_or(usize::MAX)).await?,
             (None, Action::Change(change, tag)) => return self.change(change, tag),
             (None, _) => return self.wire.put(EmptyQueryResponse::new()),
         }
-        self.portals.insert(name, portal);
+        self.portals.push(portal);
         Ok(())
     }
 
     fn close(&mut self, body: &mut Body<'_>) -> Result<()> {
         match (body.array()?, body.text()?) {
             ([b'S'], name) => drop(self.statements.remove(name)),
-            (_, name) => drop(self.portals.remove(name)),
+            (_, name) => self.portals.retain(|portal| portal.name != name),
         }
         self.wire.put(CloseComplete::new())
     }

@@ -9,6 +9,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use pgwire::api::Type;
 use pgwire::api::results::{DataRowEncoder, FieldFormat, FieldInfo};
+use pgwire::messages::Message;
 use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
 use smallvec::SmallVec;
 
@@ -23,7 +24,7 @@ const ROWS_AT_ONCE: usize = 2048;
 const MOST_COLUMNS: usize = 1664;
 
 /// The formats of a list of values: none is all text, and one stands for all.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Formats(pub SmallVec<[u16; 8]>);
 
 impl Formats {
@@ -50,16 +51,37 @@ pub fn modifier_of(kind: &DataType) -> i32 {
     }
 }
 
-#[derive(Clone)]
 pub struct Layout {
     schema: SchemaRef,
     /// Each column's type, and whether it goes in binary.
-    pub columns: Vec<(Type, bool)>,
+    columns: Vec<(Type, bool)>,
+    formats: Formats,
+    /// The message that describes it.
+    pub description: BytesMut,
 }
 
 impl Layout {
-    /// The types that the client was `told` stand, as long as they hold the values.
-    pub fn new(schema: SchemaRef, formats: &Formats, told: Option<&Vec<Type>>) -> Result<Self> {
+    /// Unless the client is to be told `anew`, the types that it was `told` stand, as long as they hold the values.
+    pub fn after(
+        told: &mut Option<Arc<Self>>,
+        schema: SchemaRef,
+        formats: &Formats,
+        anew: bool,
+    ) -> Result<Arc<Self>> {
+        if let Some(same) =
+            told.as_ref().filter(|last| Arc::ptr_eq(&last.schema, &schema) && last.formats == *formats)
+        {
+            return Ok(same.clone());
+        }
+        let layout = Arc::new(Self::new(
+            schema,
+            formats,
+            told.as_ref().filter(|_| !anew).map(|last| &last.columns[..]),
+        )?);
+        Ok(told.insert(layout).clone())
+    }
+
+    fn new(schema: SchemaRef, formats: &Formats, told: Option<&[(Type, bool)]>) -> Result<Self> {
         let count = schema.fields().len();
         let changed = || Error::invalid("the statement's columns have changed type; prepare it again");
         if count > MOST_COLUMNS {
@@ -74,22 +96,26 @@ impl Layout {
                 own == **told || wide || field.data_type().is_null()
             };
             let kind = match told {
-                Some(told) => {
-                    told.get(at).filter(holds).filter(|_| told.len() == count).ok_or_else(changed)?.clone()
-                }
+                Some(told) => told
+                    .get(at)
+                    .map(|(kind, _)| kind)
+                    .filter(holds)
+                    .filter(|_| told.len() == count)
+                    .ok_or_else(changed)?
+                    .clone(),
                 None => own,
             };
             Ok((kind, formats.is_binary(at, count)?))
         };
-        Ok(Self { columns: schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?, schema })
-    }
-
-    pub fn description(&self) -> RowDescription {
+        let columns: Vec<_> = schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?;
         let describe = |(field, (kind, binary)): (&FieldRef, &(Type, bool))| {
             let (name, modifier) = (without_nul(field.name()), modifier_of(field.data_type()));
             FieldDescription::new(name, 0, 0, kind.oid(), -1, modifier, (*binary).into())
         };
-        RowDescription::new(self.schema.fields().iter().zip(&self.columns).map(describe).collect())
+        let mut description = BytesMut::new();
+        RowDescription::new(schema.fields().iter().zip(&columns).map(describe).collect())
+            .encode(&mut description)?;
+        Ok(Self { schema, columns, formats: formats.clone(), description })
     }
 
     /// A row that fails leaves nothing of itself.

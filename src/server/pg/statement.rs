@@ -1,5 +1,7 @@
 //! What a client's statement asks for: a query, a look at the catalog, or a change to its own session.
 
+use std::sync::Arc;
+
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use parking_lot::Mutex;
@@ -8,15 +10,16 @@ use pgwire::api::Type;
 use super::catalog;
 use super::rows::{Formats, Layout};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sql::Prepared;
+use crate::sql::{Prepared, Skeleton, skeleton};
 
 pub struct Statement {
     /// `None` if it is one of several in a script.
     pub text: Option<String>,
+    pub skeleton: Option<Skeleton<'static>>,
     pub action: Action,
     pub parameters: Vec<Type>,
-    /// The types of its columns, as the client was last told them.
-    told: Mutex<Option<Vec<Type>>>,
+    /// Its columns, as the client was last told them.
+    told: Mutex<Option<Arc<Layout>>>,
 }
 
 pub enum Action {
@@ -41,17 +44,13 @@ pub enum Change {
 
 impl Statement {
     pub fn new(text: Option<String>, action: Action, parameters: Vec<Type>) -> Self {
-        Self { text, action, parameters, told: Mutex::default() }
+        let skeleton = text.as_deref().and_then(skeleton).map(Skeleton::into_owned);
+        Self { text, skeleton, action, parameters, told: Mutex::default() }
     }
 
     /// A client that has not asked for a description this time reads the rows by the last one.
-    pub fn layout(&self, schema: SchemaRef, formats: &Formats, to_describe: bool) -> Result<Layout> {
-        let mut told = self.told.lock();
-        let layout = Layout::new(schema, formats, told.as_ref().filter(|_| !to_describe))?;
-        if to_describe {
-            *told = Some(layout.columns.iter().map(|(kind, _)| kind.clone()).collect());
-        }
-        Ok(layout)
+    pub fn layout(&self, schema: SchemaRef, formats: &Formats, to_describe: bool) -> Result<Arc<Layout>> {
+        Layout::after(&mut self.told.lock(), schema, formats, to_describe)
     }
 }
 

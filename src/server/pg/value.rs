@@ -57,7 +57,10 @@ fn put_text(value: &Value<'_>, kind: &Type, out: &mut BytesMut) -> Option<()> {
         Value::Time(nanos) => time(nanos.into(), "%T%.f"),
         Value::Boolean(truth) => out.write_str(if truth { "t" } else { "f" }).ok(),
         Value::Text(ref text) => out.write_str(text).ok(),
-        Value::Decimal(digits, 0) => write!(out, "{digits}").ok(),
+        Value::Decimal(digits, scale @ 0..=18) if i64::try_from(digits).is_ok() => {
+            put_digits(digits as i64, scale as usize, out);
+            Some(())
+        }
         Value::Double(float) => match (float.abs(), *kind == Type::FLOAT4) {
             (f64::INFINITY, _) => out.write_str(if float < 0.0 { "-Infinity" } else { "Infinity" }),
             (0.0 | 1e-4..1e15, true) => write!(out, "{}", float as f32),
@@ -68,6 +71,20 @@ fn put_text(value: &Value<'_>, kind: &Type, out: &mut BytesMut) -> Option<()> {
         .ok(),
         _ => write!(out, "{value}").ok(),
     }
+}
+
+/// The commonest values, without the cost of `fmt`.
+fn put_digits(number: i64, scale: usize, out: &mut BytesMut) {
+    let (mut text, mut rest) = ([b'0'; 24], number.unsigned_abs());
+    let (mut start, point) = (text.len(), text.len() - scale);
+    while rest > 0 {
+        start -= 1;
+        (text[start], rest) = (b'0' + (rest % 10) as u8, rest / 10);
+    }
+    out.extend_from_slice(&b"-"[..usize::from(number < 0)]);
+    out.extend_from_slice(&text[start.min(point - 1)..point]);
+    out.extend_from_slice(&b"."[..scale.min(1)]);
+    out.extend_from_slice(&text[point..]);
 }
 
 fn put_binary(value: &Value<'_>, kind: &Type, out: &mut BytesMut) -> Option<()> {

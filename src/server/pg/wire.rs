@@ -4,13 +4,16 @@
 //! panic on a message that is cut short, and alter text that is not UTF-8.
 
 use std::io;
+use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Buf, BytesMut};
+use futures::FutureExt;
 use pgwire::error::{ErrorInfo, PgWireError};
 use pgwire::messages::Message;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::tokio::server::MaybeTls;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
 
 use crate::error::{Error, Result};
 
@@ -51,7 +54,10 @@ impl Wire {
         if !(4..=most_bytes).contains(&length) {
             return Err(Error::limit(format!("a message has {length} bytes, and the limit is {most_bytes}")));
         }
-        Ok((self.input.len() > length).then(|| (kind, self.input.split_to(length + 1).split_off(5))))
+        Ok((self.input.len() > length).then(|| {
+            self.input.advance(5);
+            (kind, self.input.split_to(length - 4))
+        }))
     }
 
     /// Waits for more bytes. Dropping this future loses none.
@@ -89,6 +95,14 @@ impl Wire {
             self.output = BytesMut::with_capacity(BUFFER_BYTES);
         }
         self.socket.flush().await
+    }
+
+    /// Fails if the client takes too long to read. Mostly it need not be waited for, and no timer is set.
+    pub async fn flush_within(&mut self, patience: Duration) -> io::Result<()> {
+        match self.flush().now_or_never() {
+            Some(done) => done,
+            None => Box::pin(timeout(patience, self.flush())).await?,
+        }
     }
 
     /// Tells the client why its connection ends. Closing with its bytes unread could lose that message.
