@@ -56,6 +56,7 @@ function drawChart(totals, drill) {
 
 async function read() {
   const { measure, rows, columns, select } = chosen();
+  drawPath(rows);
   const scan = async (by, limit, more) => {
     const body = { by, measures: [measure], select: { ...select, ...more }, limit };
     return (await json(scanPath(), body)).rows.map((row) => [...by, measure].map((name) => row[name]));
@@ -83,7 +84,6 @@ async function read() {
     const head = [rows, ...heads.map(shown), columns ? "All" : measure];
     byId("pivot-table").replaceChildren(table(head, totals.map(line), head.map((_, at) => numeric && at > 0)));
     drawChart(numeric ? totals : [], drill);
-    drawPath(rows);
     byId("pivot-note").textContent = [
       next && `Choose a row to see it by ${next}.`,
       allTotals.length > MOST_ROWS && `These are the first ${MOST_ROWS} rows; the download has all.`,
