@@ -77,6 +77,11 @@ impl Known {
         self.trusted(now).map_or_else(|| self.load(), Ok)
     }
 
+    pub fn look_again(&self) -> Result<Arc<Moment>> {
+        let _alone = self.loading.lock();
+        self.load()
+    }
+
     /// Looks again at once if another process has built or dropped a cube.
     pub fn follow(&self) -> Result<()> {
         let _alone = self.loading.lock();

@@ -18,6 +18,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 pub struct Query<'a> {
     pub planner: Planner<'a>,
+    /// Whether to fail as `Busy`, rather than read files by a listing that no longer holds.
+    pub relists: bool,
 }
 
 /// A query that is one aggregate and simple steps, with all settled but its WHERE clause.
@@ -30,7 +32,8 @@ pub struct Shape {
 
 impl Query<'_> {
     /// The rows, and the shape that can answer the query again under another condition.
-    pub fn run(&self, plan: LogicalPlan) -> Result<(Rows, Option<Shape>)> {
+    pub fn run(&self, sql: Box<ast::Query>) -> Result<(Rows, Option<Shape>)> {
+        let plan = self.planner.query(sql)?;
         if let Some((steps, aggregate)) = Steps::of(&plan) {
             let (below, condition) = match &*aggregate.input {
                 LogicalPlan::Filter(filter) => (&*filter.input, Some(&filter.predicate)),
@@ -204,6 +207,9 @@ impl Query<'_> {
     fn account_for(&self, flat: &Flat, relation: usize) -> Result<()> {
         let (tables, table) = (self.planner.tables, &flat.relations[relation].table);
         let Some(source) = tables.source(table) else { return Ok(()) };
+        if self.relists && !source.is_current() {
+            return Err(Error::new(ErrorKind::Busy, format!("the files of `{table}` have changed")));
+        }
         let own = Vec::from_iter(tables.cubes.iter().filter(|cube| cube.model.table(0) == source.name));
         if own.is_empty()
             && tables.cubes.iter().flat_map(|cube| &cube.sources).any(|lookup| lookup.name == source.name)

@@ -167,7 +167,7 @@ impl Session {
         };
         let conditions = self.condition(&tokens[span]).ok()?.map(parse::conjuncts).unwrap_or_default();
         let direct = self.with_query(&moment.tables, |query| {
-            Ok(Direct::of(query, &shape, &conditions, (values, &position)))
+            Ok(Direct::of(&query, &shape, &conditions, (values, &position)))
         });
         Some(direct.ok()?.filter(|_| literals == values[given..]))
     }

@@ -25,7 +25,7 @@ use super::syntax::{self, GROUPING_ID, Numbering};
 use super::tables::{Cubes, Tables};
 use super::tokens::{self, Tokens};
 use super::{ddl, guard};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::expr::{dialect, scalar};
 use crate::model::{ColumnType, Table, Value, name};
 use crate::source::Source;
@@ -169,11 +169,11 @@ impl Session {
     pub(super) fn with_query<T>(
         &self,
         tables: &Tables,
-        work: impl FnOnce(&Query<'_>) -> Result<T>,
+        work: impl FnOnce(Query<'_>) -> Result<T>,
     ) -> Result<T> {
         let planner =
             Planner { tables, functions: &self.functions, settings: self.settings, ledger: &self.ledger() };
-        work(&Query { planner })
+        work(Query { planner, relists: false })
     }
 
     fn select(&mut self, tokens: Tokens) -> Result<Rows> {
@@ -189,7 +189,14 @@ impl Session {
                 return Ok(rows);
             }
         }
-        let (rows, shape) = self.run_query(self.parsed(tokens)?, tables)?;
+        let sql = self.parsed(tokens.clone())?;
+        let run = |query: Query<'_>| Query { relists: true, ..query }.run(sql);
+        let (rows, shape) = match self.with_query(tables, run) {
+            Err(changed) if changed.kind() == ErrorKind::Busy => {
+                return Ok(self.run_query(self.parsed(tokens)?, &self.known.look_again()?.tables)?.0);
+            }
+            ran => ran?,
+        };
         if let (Some((text, _)), Some(shape)) = (key, shape) {
             shapes.insert(text, Arc::new(shape));
         }
@@ -222,7 +229,7 @@ impl Session {
     }
 
     fn run_query(&self, sql: Box<ast::Query>, tables: &Tables) -> Result<(Rows, Option<Shape>)> {
-        self.with_query(tables, |query| query.run(query.planner.query(sql)?))
+        self.with_query(tables, |query| query.run(sql))
     }
 
     fn change(&mut self, tokens: Tokens) -> Result<()> {

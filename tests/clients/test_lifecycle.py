@@ -83,6 +83,16 @@ def test_a_server_follows_files_and_cubes_as_they_come_and_go(tmp_path):
             client.execute(sql)
 
 
+def test_a_query_on_the_files_reads_one_that_has_just_been_replaced(tmp_path):
+    store = Store(tmp_path)
+    add_file(store, 1)
+    store.build(CUBE)
+    with Server(store) as server, server.connect() as client:
+        for value in (5, 66, 777):
+            store.write("t/1.csv", f"day,k,v\n2024-01-01,1,{value}\n")
+            assert client.execute("select max(v) from t").fetchone() == (value,)
+
+
 def test_shutdown_lets_running_queries_finish(store):
     with Server(store) as server, server.connect() as idle, server.connect() as busy:
         # Far more than a socket holds, so the query runs for as long as its client takes no rows.
