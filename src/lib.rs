@@ -53,10 +53,10 @@ pub use datafusion::arrow;
 pub use error::{Error, ErrorKind, Result};
 pub use lookup::{ReadStats, Select};
 pub use model::{
-    Age, ColumnType, Compression, CuboidId, Definition, Dimension, Encoding, Format, Grain, Group, Join,
-    JoinType, Precision, Rowkey, Segments, Storage, Table, Value,
+    Age, ColumnType, Compression, CuboidId, Definition, Dimension, Encoding, Fact, Format, Grain, Group,
+    Join, JoinType, Precision, Rowkey, Segments, Storage, Table, Value, Zone,
 };
-pub use sql::{CubeRead, Prepared, Report, Rows, Session};
+pub use sql::{CubeRead, Dialect, Prepared, Report, Rows, Session};
 pub use store::{LoggedFilter, LoggedQuery};
 
 /// Compiles the manual's example.

@@ -32,7 +32,10 @@ impl Store {
         {
             return Err(Error::invalid("a backup must be in another folder than its store"));
         }
-        let names = if cubes.is_empty() { from.cubes()? } else { super::cube::names(cubes) };
+        let mut names = if cubes.is_empty() { from.cubes()? } else { super::cube::names(cubes) };
+        for part in cubes.iter().map(|cube| theirs.parts_of(cube)).collect::<Result<Vec<_>>>()?.concat() {
+            names.extend((!names.contains(&part)).then_some(part));
+        }
         if names.is_empty() && theirs.tables()?.is_empty() {
             return Err(Error::new(
                 ErrorKind::NotFound,

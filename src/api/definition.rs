@@ -4,8 +4,10 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::error::{Place, Result};
-use crate::model::{CuboidId, Definition, Design};
+use crate::error::{Error, Place, Result};
+use crate::expr::parse;
+use crate::measure::Function;
+use crate::model::{CuboidId, Definition, Design, Fact, PART_MARK};
 use crate::source::read_to_string;
 
 const MOST_IN_A_GROUP: usize = 15;
@@ -28,6 +30,37 @@ impl Definition {
         Ok(Self { folder: path.parent().unwrap_or(path).to_owned(), ..definition })
     }
 
+    /// Its own definition and those of its further fact tables, if all can be built.
+    pub(super) fn checked_parts(&self) -> Result<Vec<Self>> {
+        if self.name.contains(PART_MARK) {
+            return Err(Error::invalid(format!(
+                "name: `{PART_MARK}` marks the cubes of further fact tables, so `{}` cannot have it",
+                self.name
+            )));
+        }
+        Design::of(self)?;
+        let checked = |(fact, part): (Fact, Self)| {
+            let averages = |(_, sql): &&(String, String)| {
+                matches!(
+                    parse::aggregate(sql),
+                    Ok((
+                        Function::Avg | Function::Stddev | Function::Variance | Function::ApproxPercentile(_),
+                        _
+                    ))
+                )
+            };
+            match part.measures.iter().find(averages).filter(|_| fact.grain.is_some()) {
+                Some((own, sql)) => Err(Error::invalid(format!(
+                    "facts: `{}` is aggregated already, so `{own}` would be {sql} of its rows and not of the facts; \
+                     give it sums and counts, and divide them under [expressions]",
+                    fact.table
+                ))),
+                None => Design::of(&part).map(|_| part),
+            }
+        };
+        self.parts()?.into_iter().map(checked).collect()
+    }
+
     /// What is allowed, but unwise: a group of more than 15 dimensions. Reads no data.
     pub fn suggestions(&self) -> Vec<String> {
         let stored = self.dimensions.iter().filter(|dimension| !dimension.derived).count();
@@ -43,7 +76,7 @@ impl Definition {
 
     /// The cuboids that a build would store, in order of id. Reads no data.
     pub fn plan(&self) -> Result<Vec<PlannedCuboid>> {
-        let design = Design::of(self)?;
+        let design = self.checked_parts().and_then(|_| Design::of(self))?;
         let named = |&id: &CuboidId| PlannedCuboid {
             id,
             dimensions: id.dimensions().map(|at| design.dimensions[at].0.clone()).collect(),

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::Cube;
 use super::live::OpenCubes;
 use crate::build::{self, BuildOptions, BuildReport};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Place, Result};
 use crate::lookup::{Cache, Reader};
-use crate::model::{ColumnType, Definition, Design, Precision, TimeRange, Value};
+use crate::model::{ColumnType, Definition, Precision, TimeRange, Value, name};
 use crate::sql::{self, Cubes, Session};
 use crate::store::{LoggedQuery, Logging, StoreFolder, Writer};
 
@@ -90,8 +90,8 @@ impl Store {
 
     /// As [`build`](Self::build), with options.
     pub fn build_with(&self, definition: &Definition, options: &BuildOptions) -> Result<BuildReport> {
-        Design::of(definition)?;
-        let build = |writer: Option<&Writer>| {
+        let parts = definition.checked_parts()?;
+        let one = |writer: Option<&Writer>, definition: &Definition| {
             sql::check_table_names(self.folder(), definition)?;
             let expires = definition.table(&definition.fact).is_some_and(|table| table.expires);
             let earlier = match self.read_anew(&definition.name) {
@@ -109,7 +109,28 @@ impl Store {
             };
             build::build(writer, earlier.as_ref(), definition, options)
         };
-        if options.is_dry_run() { build(None) } else { self.write(|writer| build(Some(writer))) }
+        let all = |writer: Option<&Writer>| {
+            let mut whole = one(writer, definition)?;
+            for part in &parts[1..] {
+                whole.absorb(&part.fact, one(writer, part).within(|| format!("facts: `{}`", part.fact))?);
+            }
+            Ok(whole)
+        };
+        if options.is_dry_run() {
+            return all(None);
+        }
+        self.write(|writer| {
+            let (report, mut unused) =
+                (writer.together(|| all(Some(writer)))?, self.folder().parts_of(&definition.name)?);
+            unused.retain(|own| parts.iter().all(|part| !name::same(&part.name, own)));
+            // A part with expired files is the only record of their rows.
+            unused.retain(|own| {
+                self.cube(own)
+                    .and_then(|cube| cube.definition())
+                    .is_ok_and(|own| own.table(&own.fact).is_none_or(|table| !table.expires))
+            });
+            unused.iter().try_for_each(|own| writer.drop_cube(own)).map(|()| report)
+        })
     }
 
     /// Merges a cube's dated segments into one. That of the rows without a time stays apart.
@@ -143,7 +164,12 @@ impl Store {
     /// Removes a cube. Its files stay until no reader has them, and the next writer removes them then.
     pub fn drop_cube(&self, name: &str) -> Result<()> {
         self.folder().check_has(name)?;
-        self.write(|writer| writer.drop_cube(name))
+        self.write(|writer| {
+            [name.to_owned()]
+                .into_iter()
+                .chain(self.folder().parts_of(name)?)
+                .try_for_each(|own| writer.drop_cube(&own))
+        })
     }
 
     /// A cube's current version, with nothing of it cached.

@@ -196,7 +196,7 @@ impl<'a> Thread<'a> {
             if self.slots[code] == NO_SLOT {
                 let ticks = code.checked_sub(1).and_then(|value| self.dictionary(at).get(value).number());
                 let period = ticks.map_or(Some(TimeRange::UNDATED), |ticks| {
-                    segmenting.every.period(dimension.kind.second(ticks))
+                    segmenting.every.period(segmenting.second(&dimension.kind, ticks))
                 });
                 let outside = || {
                     Error::data(format!("{}: `{}` is outside the calendar", rows.place(row), dimension.name))

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast;
 use super::star::{FACT, Join};
 use crate::error::{Error, Result};
 use crate::expr::{Bound, Scope, keeps_values, parse, readable};
-use crate::model::{ColumnType, Dimension, Encoding};
+use crate::model::{ColumnType, Dimension, Encoding, Grain, Zone};
 use crate::source::{Doubt, SourceTable, Weight};
 use crate::store::StoredDimension;
 
@@ -65,6 +65,17 @@ impl Binder<'_> {
         parse::conjuncts(parse::expression(on)?).into_iter().map(sides).collect()
     }
 
+    /// The time of an `as_of`.
+    pub fn time(&self, sql: &str) -> Result<Bound> {
+        let bound = self.bind(parse::expression(sql)?)?;
+        match ColumnType::of(&bound.data_type)? {
+            kind if kind.is_time() || bound.data_type.is_null() => Ok(bound),
+            kind => {
+                Err(Error::invalid(format!("`as_of` needs a date or a timestamp, and `{sql}` is a {kind}")))
+            }
+        }
+    }
+
     pub fn filter(&self, sql: Option<&str>) -> Result<(Option<Bound>, Vec<Bound>)> {
         let Some(sql) = sql else { return Ok((None, Vec::new())) };
         let whole = self.bind(parse::expression(sql)?)?.condition()?;
@@ -87,10 +98,11 @@ impl Binder<'_> {
     pub fn dimension(
         &self,
         dimension: &Dimension,
+        grain: Option<(Grain, Zone)>,
         encoding: Option<Encoding>,
         is_time: bool,
     ) -> Result<(StoredDimension, Bound)> {
-        let sql = parse::dimension(dimension)?;
+        let sql = parse::dimension(dimension, grain)?;
         let (text, bound) = (sql.to_string(), self.bind(sql)?);
         let kind = match (&bound.data_type, encoding) {
             // A column with no values suits whatever encoding it is given.
@@ -122,6 +134,7 @@ impl Binder<'_> {
                 kind,
                 encoding,
                 hosts: Vec::new(),
+                grain,
             },
             bound,
         ))
@@ -137,6 +150,9 @@ impl Binder<'_> {
         let join = derived.only_table().and_then(|table| joins.get(table.checked_sub(1)?));
         let join =
             join.ok_or_else(|| Error::invalid("a derived dimension must come from just one lookup table"))?;
+        if join.copies.is_some() {
+            return Err(Error::invalid("it cannot be derived, since its table has a copy for each date"));
+        }
         let host = |(probe, key): (&Bound, &Bound)| {
             let sides = [self.uncast(&probe.expr), self.uncast(&key.expr)];
             stored.iter().position(|(_, own)| sides.contains(&self.uncast(&own.expr))).ok_or_else(|| {

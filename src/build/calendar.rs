@@ -13,7 +13,8 @@ pub struct Calendar<'a> {
 impl<'a> Calendar<'a> {
     /// `starts` are those of the periods that have rows.
     pub fn new(rules: Option<&'a Segments>, starts: impl Iterator<Item = i64>) -> Self {
-        let now = Utc::now().timestamp();
+        // A clock on the wall is up to 14 hours ahead of UTC.
+        let now = Utc::now().timestamp() + 14 * 3600;
         let newest = rules.and_then(|rules| rules.every.period(starts.filter(|&start| start <= now).max()?));
         Self { rules, newest }
     }

@@ -41,7 +41,10 @@ impl Carry {
         {
             return Err("a table is given in memory".into());
         }
-        if (&before.fact, &before.joins, &before.filter) != (&now.fact, &now.joins, &now.filter) {
+        let joins = |own: &Definition| {
+            Vec::from_iter(own.joins.iter().map(|join| (join.clone(), own.condition(join))))
+        };
+        if (&before.fact, joins(before), &before.filter) != (&now.fact, joins(now), &now.filter) {
             return Err("the fact table, the joins or the filter have changed".into());
         }
         check_columns(earlier, star)?;
@@ -56,10 +59,10 @@ impl Carry {
                 factor.ok_or_else(|| format!("`{}` is now a {}", dimension.name, dimension.kind))?,
             ));
         }
-        if earlier.schema.segmenting.map(|by| (by.dimension, by.every))
-            != star.segmenting.map(|by| (dimensions[by.dimension].0, by.every))
+        if earlier.schema.segmenting.map(|by| (by.dimension, by.every, by.zone))
+            != star.segmenting.map(|by| (dimensions[by.dimension].0, by.every, by.zone))
         {
-            return Err("the segments' column or period has changed".into());
+            return Err("the segments' column, period or zone has changed".into());
         }
         let state = |(at, (state, _)): (usize, &(State, _))| {
             let mut stored = earlier.schema.states.iter().enumerate();

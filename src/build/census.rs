@@ -137,7 +137,7 @@ impl<'a> Plan<'a> {
         };
         let (kind, ticks) =
             (&self.base.star.dimensions[time.dimension].0.kind, value.and_then(Datum::number));
-        let period = ticks.and_then(|ticks| time.every.period(kind.second(ticks)));
+        let period = ticks.and_then(|ticks| time.every.period(time.second(kind, ticks)));
         let start = period.map_or(Some(TimeRange::UNDATED.start), self.segments);
         start.map_or(DROPPED, |start| salted(mixed(start as u64)))
     }

@@ -67,7 +67,10 @@ impl<'a> Joined<'a> {
         let mut dropped = vec![false; self.len()];
         for (at, join) in self.star.joins.iter().enumerate() {
             let keys = join.probes.iter().map(|probe| self.values(probe, None));
-            let keys: Vec<_> = keys.collect::<Result<_>>().within(|| format!("join to `{}`", join.role))?;
+            let keys: Vec<_> = keys
+                .collect::<Result<_>>()
+                .and_then(|keys| join.sought(keys))
+                .within(|| format!("join to `{}`", join.role))?;
             let mut matches = match &self.lookups.matches[at] {
                 Some(PerRow { table, known }) => gather(known, &self.matches[table - 1]),
                 None => self.lookups.indexes[at].probe(&keys, self.len())?,

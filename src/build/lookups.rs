@@ -111,7 +111,8 @@ impl Lookups {
             Some(PerRow { table, known })
         };
         let matches = star.joins.iter().zip(&indexes).map(|(join, index)| {
-            let probes: Vec<_> = join.probes.iter().map(per_row).collect::<Option<_>>()?;
+            let probes: Vec<_> =
+                join.probes.iter().map(per_row).collect::<Option<_>>().filter(|_| join.copies.is_none())?;
             let (table, rows) = (probes[0].table, probes[0].known.len());
             let keys: Vec<_> = probes
                 .into_iter()

@@ -40,7 +40,7 @@ pub use budget::Budget;
 pub use estimate::{Estimate, estimate};
 pub use merge::merge;
 pub use options::{BuildOptions, Overwritten, Progress, Stage};
-pub use overlay::{Overlay, Wanted, overlay, recomputed, states};
+pub use overlay::{Overlay, Wanted, overlay, recomputed, states, with_rows};
 pub use probed::hash_each;
 pub use report::{Action, BuildReport, JoinReport, SegmentChange};
 pub use run::build;

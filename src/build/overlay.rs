@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::lookup::Reader;
 use crate::measure::Measure;
 use crate::model::{Definition, Design, TimeRange};
-use crate::source::{Fate, Source};
+use crate::source::{Fate, Source, named};
 use crate::store::{Catalog, CuboidSize, Draft, FileRecord, Presence, Schema, SegmentInfo};
 
 /// What an overlay is for.
@@ -192,4 +192,55 @@ pub fn states(built: Built<'_>) -> Result<BTreeMap<TimeRange, String>> {
         states.extend(refresh.stale);
         Ok(states)
     })
+}
+
+/// A fresh cube with one more segment, of the rows that meet a condition, unless there are none. Those all lie
+/// within `edges`, which are seconds of the dimension `time`. Also gives the files that were read, and their bytes.
+pub fn with_rows(
+    (reader, definition, sources): Built<'_>,
+    condition: &str,
+    (time, edges): (usize, &[TimeRange]),
+    memory: usize,
+) -> Result<(Option<Reader>, (usize, u64))> {
+    let filter =
+        definition.filter.as_ref().map_or(condition.to_owned(), |own| format!("({own}\n) and ({condition})"));
+    let (narrowed, draft, schema) = (
+        Definition { filter: Some(filter), ..definition.clone() },
+        Draft::beside(&reader.version)?,
+        reader.schema(),
+    );
+    with_refresh(
+        (reader, &narrowed, sources),
+        &BuildOptions::default().memory(memory),
+        Some(&draft),
+        |refresh| {
+            let (kind, by) =
+                (&schema.dimensions[time].kind, schema.segmenting.filter(|by| by.dimension == time));
+            let period =
+                |edge: &TimeRange| by.and_then(|by| by.every.period(by.second(kind, kind.ticks(edge.start))));
+            let feeds = |record: &FileRecord| {
+                edges
+                    .iter()
+                    .any(|edge| period(edge).map_or(record.tally.read, |own| record.tally.rows_in(own)) > 0)
+            };
+            let files = Vec::from_iter(refresh.files.kept.iter().filter(|file| feeds(&file.record)));
+            let Some(listed) = files.iter().map(|file| file.listed).collect::<Option<Vec<_>>>() else {
+                let names = named(files.iter().filter(|file| file.listed.is_none()).map(|file| &file.record));
+                return Err(Error::data(format!(
+                    "the range does not end on whole periods, so it needs the expired {names}"
+                )));
+            };
+            let read = (files.len(), files.iter().map(|file| file.record.fingerprint.bytes).sum());
+            let (mut pile, _) = refresh.base.aggregate(&*sources[FACT].select(&listed)?, listed.len())?;
+            let periods = pile.take(TimeRange { start: i64::MIN, end: LEFT_OUT });
+            let Some(extra) = base_only(&refresh, schema, &draft, vec![(TimeRange::UNDATED, periods)])?.pop()
+            else {
+                return Ok((None, read));
+            };
+            let mut catalog = reader.catalog().clone();
+            catalog.segments.push(extra);
+            widen_sums(&mut catalog);
+            Ok((Some(reader.next(draft.view(catalog, Some(&reader.version)))), read))
+        },
+    )
 }

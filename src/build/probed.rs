@@ -76,6 +76,8 @@ impl Sought {
 /// What each key of one join's lookup table stands for.
 pub struct Findings {
     class: u64,
+    /// What a key that finds nothing counts for. Among other copies, its time might have sought another.
+    unfound: u64,
     of_rows: Vec<u64>,
     /// The rows that have keys, in order of key.
     sorted: Vec<u32>,
@@ -87,8 +89,17 @@ pub struct Findings {
 
 impl Findings {
     pub fn new(star: &Star, join: usize, table: &LookupTable, keys: &[ArrayRef]) -> Result<Self> {
+        let (mut successors, mut unfound) = (vec![0_u64; table.rows], 0);
+        if let Some((copies, _)) = &star.joins[join].copies {
+            // A copy is seen until the next one's date.
+            let next = |date| copies.dates.get(copies.dates.partition_point(|&own| Some(own) <= date));
+            for_each_datum(&keys[keys.len() - 1], |row, date| {
+                successors[row] = next(date.number()).map_or(0, |&next| mix(1, next as u64))
+            })?;
+            unfound = copies.dates.iter().fold(1, |all, &date| mix(all, date as u64));
+        }
         let hashes = |columns: Vec<usize>| {
-            let mut hashes = vec![0_u64; table.rows];
+            let mut hashes = successors.clone();
             for column in columns {
                 let array = &table.column(ColumnRef { table: join + 1, column }).slice(0, table.rows);
                 let name = name::fold(star.tables[join + 1].1.schema().field(column).name());
@@ -111,6 +122,7 @@ impl Findings {
                 .transpose()?,
             of_rows,
             sorted,
+            unfound,
         })
     }
 
@@ -146,7 +158,8 @@ impl Findings {
                 reach *= 2;
             }
             rest = &rest[rest[..reach.min(rest.len())].partition_point(|row| key_of(row) < key)..];
-            let found = rest.iter().take_while(|row| key_of(row) == key);
+            let mut found = rest.iter().take_while(|row| key_of(row) == key).peekable();
+            digest = digest.wrapping_add(found.peek().map_or(self.unfound, |_| 0));
             let each = found.map(|&row| mix(key, hashes[row as usize]));
             digest = each.fold(digest.wrapping_add(self.class), u64::wrapping_add);
         }

@@ -97,6 +97,23 @@ impl SegmentChange {
 }
 
 impl BuildReport {
+    /// Adds the build of a further fact table's cube.
+    pub(crate) fn absorb(&mut self, table: &str, more: Self) {
+        (self.rows_read, self.rows) = (self.rows_read + more.rows_read, self.rows + more.rows);
+        (self.cuboids, self.cells) = (self.cuboids + more.cuboids, self.cells + more.cells);
+        (self.bytes, self.elapsed) = (self.bytes + more.bytes, self.elapsed + more.elapsed);
+        self.changes.extend(
+            more.changes
+                .into_iter()
+                .map(|own| SegmentChange { reason: format!("in {table}, {}", own.reason), ..own }),
+        );
+        self.joins.extend(
+            more.joins
+                .into_iter()
+                .map(|own| JoinReport { role: format!("{} from {table}", own.role), ..own }),
+        );
+        self.blank_rows.extend(more.blank_rows);
+    }
     pub(super) fn of(catalog: &Catalog, started: Instant) -> crate::error::Result<Self> {
         let (segments, definition) = (catalog.segments.iter(), Definition::parse(&catalog.definition)?);
         let join = |(at, join): (usize, &crate::model::Join)| JoinReport {

@@ -172,7 +172,10 @@ impl Build<'_> {
     fn start_afresh(self, files: &mut Files, why: &str) -> Result<Option<i64>> {
         let cut_alike = |before: &Definition| {
             let cut = |definition: &Definition| {
-                definition.segments.as_ref().map(|rules| (rules.column.clone(), rules.every))
+                definition
+                    .segments
+                    .as_ref()
+                    .map(|rules| (rules.column.clone(), rules.every, definition.zone()))
             };
             cut(before) == cut(self.definition)
         };

@@ -74,7 +74,7 @@ fn expected_names(definition: &Definition) -> Vec<String> {
         .map(|dimension| dimension.name.clone());
     let sql = (definition.dimensions.iter().filter_map(|dimension| dimension.expr.as_ref()))
         .chain(&definition.filter)
-        .chain(definition.joins.iter().map(|join| &join.on))
+        .chain(definition.joins.iter().flat_map(|join| [&join.on].into_iter().chain(&join.as_of)))
         .chain(definition.measures.iter().map(|(_, sql)| sql));
     let mut names: Vec<String> = sql
         .filter_map(|sql| parse::expression(sql).ok())

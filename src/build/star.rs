@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use rayon::prelude::*;
 
@@ -9,8 +10,8 @@ use super::binder::{Binder, doubt_about};
 use crate::error::{Error, Place, Result};
 use crate::expr::{Bound, Scope, parse};
 use crate::measure::{Function, Measure, State, StateKind};
-use crate::model::{ColumnType, Definition, Design, JoinType, Segmenting, name};
-use crate::source::{Source, SourceTable, Weight};
+use crate::model::{ColumnType, Definition, Design, JoinType, Segmenting, Zone, name};
+use crate::source::{Copies, Source, SourceTable, Weight};
 use crate::store::StoredDimension;
 
 /// The fact table's position among a star's tables. Join n's table is at n + 1.
@@ -45,6 +46,18 @@ pub struct Join {
     pub probes: Vec<Bound>,
     /// What it must equal in the lookup table.
     pub keys: Vec<Bound>,
+    /// For a table of copies, whose last key is a copy's date: those, and with `as_of` the zone of the last probe.
+    pub copies: Option<(Arc<Copies>, Option<Zone>)>,
+}
+
+impl Join {
+    /// The keys that these values of the probes seek.
+    pub fn sought(&self, mut probes: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+        if let (Some((copies, zone)), Some(last)) = (&self.copies, probes.last_mut()) {
+            *last = copies.seen(zone.map(|zone| (&*last, zone)), last.len())?;
+        }
+        Ok(probes)
+    }
 }
 
 impl Star {
@@ -66,14 +79,23 @@ impl Star {
         };
         let mut joins = Vec::new();
         for (table, join) in (1..).zip(&definition.joins) {
-            let (probes, keys) = binder(table + 1)?
-                .equalities(&join.on, table)
-                .within(|| format!("join to `{}`", join.role()))?;
+            let place = || format!("join to `{}`", join.role());
+            let (mut probes, mut keys) = binder(table + 1)?.equalities(&join.on, table).within(place)?;
+            let mut copies = None;
+            if let Some(column) = definition.snapshot(join) {
+                copies = Some((
+                    sources[table].copies(column)?.clone(),
+                    join.as_of.as_ref().map(|_| definition.zone()),
+                ));
+                keys.push(binder(table + 1)?.bind(parse::expression(&join.column(column))?).within(place)?);
+                probes.push(binder(table)?.time(join.as_of.as_deref().unwrap_or("null")).within(place)?);
+            }
             joins.push(Join {
                 role: join.role().to_owned(),
                 inner: join.kind == JoinType::Inner,
                 probes,
                 keys,
+                copies,
             });
         }
         let binder = binder(tables.len())?;
@@ -82,9 +104,11 @@ impl Star {
         for (at, (name, declared)) in design.dimensions.iter().enumerate() {
             let (encoding, place) =
                 (design.encodings.get(at).copied().flatten(), || format!("dimension `{name}`"));
+            let grain = design.grains[at].map(|grain| (grain, definition.zone()));
             let is_time = design.segmenting.is_some_and(|segmenting| segmenting.dimension == at);
-            let (stored, bound) =
-                binder.dimension(&definition.dimensions[*declared], encoding, is_time).within(place)?;
+            let (stored, bound) = binder
+                .dimension(&definition.dimensions[*declared], grain, encoding, is_time)
+                .within(place)?;
             let hosts =
                 (at >= design.stored).then(|| binder.hosts(&bound, &joins, &dimensions[..design.stored]));
             let hosts = hosts.transpose().within(place)?.unwrap_or_default();
@@ -107,6 +131,9 @@ impl Star {
             states: vec![(State::rows(), Vec::new())],
             arguments: Vec::new(),
         };
+        for (name, sql) in &definition.expressions {
+            parse::expression(sql).within(|| format!("expression `{name}`"))?;
+        }
         for (name, sql) in &definition.measures {
             star.add_measure(&binder, name.trim(), sql).within(|| format!("measure `{name}`"))?;
         }

@@ -70,6 +70,14 @@ pub enum Command {
         #[command(flatten)]
         settings: SqlSettings,
     },
+    /// Print a query as another engine's SQL over the raw tables
+    Rewrite {
+        /// The query; - reads it from standard input
+        sql: String,
+        /// hive, spark, postgres or duckdb
+        #[arg(long, value_name = "NAME")]
+        dialect: cubekv::Dialect,
+    },
     /// Answer PostgreSQL clients and HTTP, and show the cubes in a web page
     Serve(super::serve::Arguments),
     /// Print the cells and bytes of each cuboid

@@ -27,6 +27,7 @@ pub fn run(Arguments { store, format, no_log, command }: Arguments) -> Result<()
             query::run(&store, &settings, sql, output.as_deref(), format)
         }
         Command::Explain { sql, settings } => query::explain(&store, &settings, sql, format),
+        Command::Rewrite { sql, dialect } => query::rewrite(&store, sql, dialect, format),
         Command::List => list(&store, format),
         Command::Serve(arguments) => super::serve::run(&store, arguments),
         Command::Drop { cube } => store.drop_cube(&cube).inspect(|()| eprintln!("dropped {cube}")),

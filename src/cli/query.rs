@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use cubekv::{Error, ErrorKind, Report, Result, Rows, Session, Store};
+use cubekv::{Dialect, Error, ErrorKind, Report, Result, Rows, Session, Store};
 use indicatif::{DecimalBytes, HumanCount};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
@@ -76,6 +76,15 @@ fn prompt(session: &mut Session, format: Format) -> Result<()> {
             session.run(&sql, |rows| print(rows, format)).unwrap_or_else(|error| print_error(&error));
         }
     }
+}
+
+pub fn rewrite(store: &Store, sql: String, dialect: Dialect, format: Format) -> Result<()> {
+    let (statements, mut out) = (store.session().rewrite(&script(sql)?, dialect)?, stdout());
+    if format == Format::Json {
+        return print_json(&statements);
+    }
+    writeln!(out, "{}", statements.join(";\n"))?;
+    Ok(out.flush()?)
 }
 
 pub fn explain(store: &Store, settings: &SqlSettings, sql: String, format: Format) -> Result<()> {

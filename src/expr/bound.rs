@@ -95,7 +95,7 @@ pub fn keeps_values(from: &ColumnType, to: &DataType) -> bool {
         | (T::Date, T::Timestamp { zone: None, .. }) => true,
         (T::Integer | T::Decimal { .. }, T::Decimal { scale, .. }) => from.exact_scale() <= Some(*scale),
         (T::Timestamp { unit, zone }, T::Timestamp { unit: finer, zone: same }) => {
-            unit <= finer && zone == same
+            unit <= finer && zone.is_some() == same.is_some()
         }
         _ => false,
     }

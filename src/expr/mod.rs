@@ -11,6 +11,7 @@ mod normalise;
 pub mod parse;
 pub mod scalar;
 mod scope;
+pub mod time;
 pub mod walk;
 
 pub use arithmetic::{operator_of, readable};

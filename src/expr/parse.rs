@@ -8,10 +8,11 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::time::GRAIN_FLOOR;
 use super::walk;
 use crate::error::{Error, Result};
 use crate::measure::Function;
-use crate::model::Dimension;
+use crate::model::{Dimension, Grain, Zone};
 
 const MAX_BYTES: usize = 1 << 20;
 /// A chain of operators makes a tree as deep as it is long.
@@ -35,12 +36,12 @@ impl From<ParserError> for Error {
     }
 }
 
-/// A dimension's expression, or else its column.
-pub fn dimension(dimension: &Dimension) -> Result<ast::Expr> {
-    dimension
-        .expr
-        .as_deref()
-        .map_or_else(|| Ok(ast::Expr::Identifier(Ident::with_quote('"', &dimension.name))), expression)
+/// A dimension's expression, or else its column, at one of its grains or as it is.
+pub fn dimension(dimension: &Dimension, grain: Option<(Grain, Zone)>) -> Result<ast::Expr> {
+    let column = || Ok(ast::Expr::Identifier(Ident::with_quote('"', &dimension.name)));
+    let sql = dimension.expr.as_deref().map_or_else(column, expression)?;
+    let Some((grain, zone)) = grain else { return Ok(sql) };
+    super::dialect::filled(&format!("{GRAIN_FLOOR}('{grain}', _1, '{zone}')"), &[sql])
 }
 
 pub fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {

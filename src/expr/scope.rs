@@ -118,21 +118,24 @@ impl Scope {
             .collect()
     }
 
-    fn plan(&self, mut sql: ast::Expr) -> Result<Expr> {
-        super::dialect::rewrite(&mut sql)?;
-        let qualify = |part: &mut ast::Expr| {
-            match name_parts(part).map(|parts| self.resolve(parts)) {
-                Some(Err(error)) => return Err(error),
-                Some(Ok(at)) => {
-                    let names = [&self.roles[self.columns[at].table], self.schema.field(at).name()];
-                    *part =
-                        ast::Expr::CompoundIdentifier(names.map(|name| Ident::with_quote('"', name)).into());
-                }
-                None => {}
+    /// Writes each name in full, as `"role"."column"` in lower case.
+    pub fn qualify(&self, sql: &mut ast::Expr) -> Result<()> {
+        walk::try_parts(sql, |part| {
+            if let Some(at) = name_parts(part).map(|parts| self.resolve(parts)).transpose()? {
+                let names = [&self.roles[self.columns[at].table], self.schema.field(at).name()];
+                *part = ast::Expr::CompoundIdentifier(names.map(|name| Ident::with_quote('"', name)).into());
             }
             Ok(())
-        };
-        walk::try_parts(&mut sql, qualify)?;
+        })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.schema.fields().iter().map(|field| field.name().as_str())
+    }
+
+    fn plan(&self, mut sql: ast::Expr) -> Result<Expr> {
+        super::dialect::rewrite(&mut sql)?;
+        self.qualify(&mut sql)?;
         Ok(SqlToRel::new(&*FUNCTIONS).sql_to_expr(sql, &self.schema, &mut PlannerContext::new())?)
     }
 

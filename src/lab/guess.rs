@@ -305,7 +305,7 @@ fn dimensions(roles: &Roles<'_>, keys: &Columns<'_>) -> Vec<Dimension> {
         };
         let columns = roles.iter().flat_map(|(_, table)| &table.columns).map(|column| &column.name);
         let name = fresh_name(&title, dimensions.iter().map(|own| &own.name).chain(columns));
-        dimensions.push(Dimension { name, expr: Some(sql), derived: false });
+        dimensions.push(Dimension { name, expr: Some(sql), ..Dimension::default() });
     }
     dimensions
 }

@@ -18,10 +18,10 @@ use crate::store::Schema;
 pub struct Answer<'a> {
     pub(super) schema: &'a Schema,
     pub(super) codes: Codes<'a>,
-    pub(super) by: &'a [usize],
+    pub by: &'a [usize],
     pub(super) states: SmallVec<[usize; 8]>,
     pub cells: Cells,
-    /// One for each run of segments that were read through the same cuboid, and at least one.
+    /// One for each cuboid that was read, and at least one.
     pub reads: SmallVec<[ReadStats; 1]>,
     /// Whether any cell met the filter.
     pub matched: bool,

@@ -8,7 +8,7 @@ use super::{Part, Reader, Select, Sets};
 use crate::codec::Code;
 use crate::error::Result;
 use crate::expr::parse;
-use crate::model::Value;
+use crate::model::{Datum, Value, values_of};
 
 const MOST_DESCRIBED: usize = 8;
 
@@ -17,6 +17,8 @@ pub struct Filter<'a> {
     selects: Vec<(usize, Select<'a>)>,
     /// Each with the one dimension that it reads, if there is just one.
     conditions: Vec<(Option<usize>, Expr)>,
+    /// How many of those, from the first, spare the last segment. That then has a range's uneven edges.
+    pub sparing: usize,
 }
 
 /// The segments to read, each with the codes to take from it.
@@ -47,17 +49,36 @@ impl<'a> Filter<'a> {
     }
 
     pub(super) fn targets<'r>(&self, reader: &'r Reader) -> Result<Targets<'r>> {
+        let mut targets = self.targets_from(reader, 0)?;
+        if self.sparing > 0 {
+            let is_last = |(part, _): &(Part<'_>, Sets)| {
+                reader.catalog().segments.last().is_some_and(|last| last.id == part.info.id)
+            };
+            targets.retain(|target| !is_last(target));
+            targets.extend(self.targets_from(reader, self.sparing)?.into_iter().filter(is_last));
+        }
+        Ok(targets)
+    }
+
+    fn targets_from<'r>(&self, reader: &'r Reader, first: usize) -> Result<Targets<'r>> {
         reader.targets(|part, sets, wanted| {
             let mut selects = self.selects.iter().filter(|(dimension, _)| wanted(Some(*dimension)));
             selects.try_for_each(|(dimension, select)| sets.select(part, *dimension, select))?;
-            let mut conditions = self.conditions.iter().filter(|(only, _)| wanted(*only));
+            let mut conditions = self.conditions[first..].iter().filter(|(only, _)| wanted(*only));
             conditions.try_for_each(|(_, condition)| sets.condition(part, condition))
         })
     }
 
-    /// For each of `dimensions`, the ranges of values that remain, in words, unless all do.
-    pub fn describe(&self, reader: &Reader, dimensions: &[usize]) -> Vec<Option<String>> {
-        let mut targets = self.targets(reader).unwrap_or_default();
+    /// For each of a cuboid's `dimensions`, the ranges of values that a read `by` some sought there, in
+    /// words, unless it took all.
+    pub fn describe(&self, reader: &Reader, by: &[usize], dimensions: &[usize]) -> Vec<Option<String>> {
+        let all = self.targets(reader).and_then(|targets| reader.covered(by, targets)).unwrap_or_default();
+        let own = reader
+            .routed(by, &all)
+            .1
+            .into_iter()
+            .filter(|read| reader.schema().cuboids[read.cuboid].columns == dimensions);
+        let mut targets = Targets::from_iter(own.map(|read| (read.part, read.sets.clone())));
         if let (true, Some(part)) = (targets.is_empty(), reader.parts().next()) {
             let none = self
                 .selects
@@ -80,6 +101,7 @@ impl<'a> Filter<'a> {
                     values.map_or_else(|_| "…".to_owned(), |values| values[0].to_string())
                 };
                 for (low, high) in sets.set(at).unwrap_or_else(|| part.stored(at).codes()).ranges() {
+                    let high = &last_period(part.stored(at), high);
                     let range =
                         if low == high { value(low) } else { format!("{} to {}", value(low), value(high)) };
                     if ranges.len() > MOST_DESCRIBED {
@@ -93,6 +115,18 @@ impl<'a> Filter<'a> {
         };
         dimensions.iter().map(describe).collect()
     }
+}
+
+/// A range of a grain's codes ends with the start of its last period.
+fn last_period(dimension: super::dimension::Dimension<'_>, code: &Code) -> Code {
+    let (kind, floor) = (dimension.kind(), || {
+        let (grain, zone) = dimension.part.schema().dimensions[dimension.at].grain?;
+        let values = values_of(&dimension.decode(&Vec::from_iter(code.0.chunks(1)), 1).ok()?).ok()?;
+        zone.of(dimension.kind()).period(grain, dimension.kind().second(values.iter().next()?.number()?))
+    });
+    floor()
+        .and_then(|period| dimension.floor(Datum::Number(kind.ticks(period.start))).ok())
+        .map_or(code.clone(), |(code, _)| code)
 }
 
 impl Reader {

@@ -6,6 +6,7 @@
 mod answer;
 mod bulk;
 mod cache;
+mod cover;
 mod cuboid;
 mod derived;
 mod dimension;

@@ -60,7 +60,9 @@ impl Point {
         let Some(time) = self.time else { return Some(reader.part(0)) };
         let kind = &reader.schema().dimensions[self.dimensions[time]].kind;
         let ticks = kind.floor(&values[time]).ok()?.and_then(|(datum, _)| datum.number());
-        let second = ticks.map_or(TimeRange::UNDATED.start, |ticks| kind.second(ticks));
+        let second = ticks
+            .zip(reader.schema().segmenting)
+            .map_or(TimeRange::UNDATED.start, |(ticks, by)| by.second(kind, ticks));
         TimeRange::find(&reader.catalog().segments, second, |segment| segment.range).map(|at| reader.part(at))
     }
 
@@ -114,13 +116,15 @@ impl Point {
                 .filter(|&(at, _)| wanted(Some(at)))
                 .try_for_each(|(at, select)| sets.select(part, at, select))
         })?;
+        let timed = self.dimensions.iter().any(|&at| reader.schema().dimensions[at].grain.is_some());
+        let targets = if timed { reader.covered(&[], targets)? } else { targets };
         let reads = match &targets[..] {
             [] => {
                 return pairs()
                     .try_for_each(|(at, select)| select.check(&reader.schema().dimensions[at]))
                     .map(|()| None);
             }
-            &[(part, ref sets)] => [Read { part, cuboid: self.cuboid, sets }].into(),
+            &[(part, ref sets)] if !timed => [Read { part, cuboid: self.cuboid, sets }].into(),
             several => reader.routed(&[], several).1,
         };
         let answer = reader.read(&reads, Request { by: &[], measures: &self.measures })?;

@@ -61,7 +61,7 @@ impl Reader {
 }
 
 impl Part<'_> {
-    fn cheapest(self, needed: CuboidId, sets: &Sets) -> (f64, usize) {
+    pub(super) fn cheapest(self, needed: CuboidId, sets: &Sets) -> (f64, usize) {
         self.route(needed, |dimension| {
             let (codes, all) = (sets.set(dimension)?, self.stored(dimension));
             let share = (codes.size() / all.codes().size()).max(1.0 / (all.values() + 1) as f64);

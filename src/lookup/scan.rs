@@ -29,7 +29,7 @@ pub struct Request<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ReadStats {
-    /// The stored cuboid that was read, in the first segment if that differs among them.
+    /// The stored cuboid that was read, or of several the one with the least id.
     pub cuboid: CuboidId,
     /// How many segments were searched.
     pub segments: u32,
@@ -79,6 +79,7 @@ impl Reader {
     ) -> Result<Answer<'a>> {
         let targets = filter.targets(self)?;
         let Some(chosen) = chosen else {
+            let targets = self.covered(request.by, targets)?;
             let reads = self.routed(request.by, &targets).1;
             let answer = self.read(&reads, request)?;
             self.usage.range(&reads, request.by, 1, answer.stats().cells);
@@ -101,7 +102,7 @@ impl Reader {
 
     /// Roughly the cells that a read would take.
     pub fn cost(&self, by: &[usize], filter: &Filter<'_>) -> Result<f64> {
-        Ok(self.routed(by, &filter.targets(self)?).0)
+        Ok(self.routed(by, &self.covered(by, filter.targets(self)?)?).0)
     }
 
     pub(super) fn stored(&self, id: CuboidId) -> Result<usize> {
@@ -167,6 +168,7 @@ impl Reader {
                     true => reads.par_iter().map(partial).collect::<Result<_>>()?,
                     false => reads.iter().map(partial).collect::<Result<_>>()?,
                 };
+                stats.sort_by_key(|own| own.cuboid);
                 stats.dedup_by(|next, kept| {
                     let same = next.cuboid == kept.cuboid;
                     *kept = if same { *kept + *next } else { *kept };

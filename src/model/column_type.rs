@@ -165,6 +165,22 @@ impl ColumnType {
         seconds.clamp((i64::MIN + 1).into(), i64::MAX.into()) as i64
     }
 
+    /// The first datum that is not before this second.
+    pub(crate) fn ticks(&self, second: i64) -> i128 {
+        match self {
+            Self::Timestamp { unit, .. } => i128::from(second) * (Precision::Second.nanos() / unit.nanos()),
+            _ => -(-i128::from(second)).div_euclid(86_400),
+        }
+    }
+
+    pub(crate) fn is_time(&self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp { .. })
+    }
+
+    pub(crate) fn is_instant(&self) -> bool {
+        matches!(self, Self::Timestamp { zone: Some(_), .. })
+    }
+
     pub(crate) fn is_float(&self) -> bool {
         matches!(self, Self::Float | Self::Double)
     }

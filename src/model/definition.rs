@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::toml_form::{self, pairs};
-use super::{Age, Encoding, Grain};
+use super::{Age, Encoding, Fact, Grain, Zone};
 use crate::error::{Error, Result};
 
 /// A cube definition. docs/definition.md describes every key.
@@ -19,6 +19,8 @@ pub struct Definition {
     pub fact: String,
     /// A SQL condition that joined rows must meet.
     pub filter: Option<String>,
+    /// The zone of its grains, segments and ranges of time. The default is UTC.
+    pub timezone: Option<Zone>,
     /// The dimensions, in the order that gives cuboids their ids.
     #[serde(deserialize_with = "toml_form::list")]
     pub dimensions: Vec<Dimension>,
@@ -33,6 +35,15 @@ pub struct Definition {
     /// Each measure's name and SQL aggregate.
     #[serde(with = "pairs")]
     pub measures: Vec<(String, String)>,
+    /// Names for SQL over its dimensions, measures and columns, to use in CUBE SELECT.
+    #[serde(default, with = "pairs", skip_serializing_if = "Vec::is_empty")]
+    pub expressions: Vec<(String, String)>,
+    /// Named paths to drill down, each from the coarsest dimension to the finest.
+    #[serde(default, with = "pairs", skip_serializing_if = "Vec::is_empty")]
+    pub hierarchies: Vec<(String, Vec<String>)>,
+    /// More fact tables: the same facts at other grains, or other facts with measures of their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
     /// The aggregation groups.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<Group>,
@@ -64,6 +75,27 @@ impl Definition {
         self.tables.iter().find(|(own, _)| super::name::same(own, name)).map(|(_, table)| table)
     }
 
+    pub(crate) fn zone(&self) -> Zone {
+        self.timezone.unwrap_or(Zone::UTC)
+    }
+
+    /// The column that dates the copies in a join's table, if it has such.
+    pub(crate) fn snapshot(&self, join: &Join) -> Option<&str> {
+        self.table(&join.table)?.snapshot.as_deref()
+    }
+
+    /// A join's equalities, with the one that picks a copy of its table.
+    pub(crate) fn condition(&self, join: &Join) -> String {
+        let Some(column) = self.snapshot(join) else { return join.on.clone() };
+        let (own, table) = (join.column(column), super::name::fold(&join.table).replace('\'', "''"));
+        match &join.as_of {
+            Some(time) => {
+                format!("{} and {own} = snapshot_at({time}, '{table}', '{}')", join.on, self.zone())
+            }
+            None => format!("{} and {own} = latest_snapshot({own}, '{table}')", join.on),
+        }
+    }
+
     /// The definition as TOML.
     pub fn to_toml(&self) -> Result<String> {
         toml::Table::try_from(self).map(toml_form::write).map_err(Error::invalid)
@@ -82,6 +114,9 @@ pub struct Dimension {
     /// Whether it is left out of the cuboids, and found through its join's foreign key.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub derived: bool,
+    /// For a date or a timestamp, the units that it is stored in. Its name then means the finest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grains: Vec<Grain>,
 }
 
 impl From<&str> for Dimension {
@@ -121,6 +156,8 @@ pub struct Table {
     /// Whether its files are deleted in time, leaving the cube as the only record of their rows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expires: bool,
+    /// For a lookup table that holds dated copies of itself, the column with each copy's date.
+    pub snapshot: Option<String>,
 }
 
 impl Table {
@@ -168,12 +205,19 @@ pub struct Join {
     /// What becomes of a fact row that finds no match.
     #[serde(default, rename = "type")]
     pub kind: JoinType,
+    /// For a table of copies, the time whose newest copy a row is joined to. Without it, that is the latest.
+    pub as_of: Option<String>,
 }
 
 impl Join {
     /// The name that qualifies this table's columns.
     pub fn role(&self) -> &str {
         self.alias.as_deref().unwrap_or(&self.table)
+    }
+
+    /// One of its table's columns, as SQL.
+    pub(crate) fn column(&self, name: &str) -> String {
+        [self.role(), name].map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".")
     }
 }
 
@@ -238,7 +282,7 @@ pub struct Rowkey {
 pub struct Segments {
     /// A dimension of dates or timestamps.
     pub column: String,
-    /// The period that a new segment covers.
+    /// The period that a new segment covers, in the cube's time zone.
     pub every: Grain,
     /// The longer period into which old segments are merged.
     pub merge_into: Option<Grain>,

@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 use super::lattice::{self, Rules};
 use serde::{Deserialize, Serialize};
 
-use super::{Compression, CuboidId, Definition, Dimension, Encoding, Grain, Group, Segments, name};
+use super::{
+    ColumnType, Compression, CuboidId, Definition, Dimension, Encoding, Grain, Group, Segments, Zone, name,
+};
 use crate::error::{Error, Place, Result};
 
 const DEFAULT_CELLS_PER_PAGE: u32 = 1024;
@@ -22,6 +24,8 @@ const COMPRESSED_BELOW: u32 = 64;
 pub struct Design {
     /// The stored dimensions, and then the derived ones, each with its position in the definition.
     pub dimensions: Vec<(String, usize)>,
+    /// The grain of each. A dimension's coarser grains are columns of their own, with its position.
+    pub grains: Vec<Option<Grain>>,
     /// How many of them are stored.
     pub stored: usize,
     pub segmenting: Option<Segmenting>,
@@ -46,6 +50,27 @@ pub struct Design {
 pub struct Segmenting {
     pub dimension: usize,
     pub every: Grain,
+    pub zone: Zone,
+}
+
+impl Segmenting {
+    /// A second on the wall that is in the same period as this datum. Segments' ranges are in such seconds.
+    #[inline]
+    pub fn second(self, kind: &ColumnType, ticks: i128) -> i64 {
+        let (zone, second) = (self.zone.of(kind), kind.second(ticks));
+        if zone == Zone::UTC {
+            second
+        } else {
+            zone.wall(zone.period(self.every, second).map_or(second, |own| own.start))
+        }
+    }
+}
+
+/// For each dimension that has grains, its columns from the coarsest to the finest.
+fn ladders(dimensions: &[(String, usize)], grains: &[Option<Grain>]) -> Vec<Vec<usize>> {
+    let mut timed = Vec::from_iter((0..grains.len()).filter(|&at| grains[at].is_some()));
+    timed.sort_by_key(|&at| (dimensions[at].1, Reverse(grains[at])));
+    timed.chunk_by(|&a, &b| dimensions[a].1 == dimensions[b].1).map(<[_]>::to_vec).collect()
 }
 
 impl Design {
@@ -59,11 +84,11 @@ impl Design {
     }
 
     fn new(definition: &Definition, may_sample: bool) -> Result<Self> {
-        let mut dimensions: Vec<_> = definition.dimensions.iter().map(dimension_name).zip(0..).collect();
-        dimensions.sort_by_key(|&(_, at): &(_, usize)| definition.dimensions[at].derived);
-        let stored = definition.dimensions.iter().filter(|dimension| !dimension.derived).count();
+        let (dimensions, grains): (Vec<_>, Vec<_>) = columns(definition)?.into_iter().unzip();
+        let stored = dimensions.iter().filter(|&&(_, at)| !definition.dimensions[at].derived).count();
+        let ladders = ladders(&dimensions, &grains);
         let all = Vec::from_iter(dimensions.iter().map(|(name, _)| name.clone()));
-        let names = Names(&all[..stored], &all[stored..]);
+        let names = Names(&all[..stored], &all[stored..], &ladders);
         check_names(definition, &all, stored)?;
         let (rowkey, storage) = (&definition.rowkey, &definition.storage);
 
@@ -78,7 +103,7 @@ impl Design {
             mandatory.extend(names.list("mandatory", &group.mandatory)?);
         }
         for dimensions in definition.cuboids.iter().flatten() {
-            listed.push(CuboidId::of(names.list("cuboids", dimensions)?));
+            listed.push(CuboidId::of(names.with_coarser(&names.list("cuboids", dimensions)?)));
         }
         let mut all = BTreeSet::from_iter(listed.clone());
         lattice::check_count(all.len())?;
@@ -110,9 +135,10 @@ impl Design {
         let order = names.list("rowkey.order", &rowkey.order)?;
         let filters = names.list("rowkey.filters", &rowkey.filters)?;
         let small_pages = cells_per_page < COMPRESSED_BELOW;
-        Ok(Self {
+        let design = Self {
             cuboids,
             weights,
+            grains,
             encodings,
             shard_by,
             shards,
@@ -124,10 +150,31 @@ impl Design {
             }),
             leading: [order, mandatory, filters].concat(),
             groups: ruled,
-            segmenting: definition.segments.as_ref().map(|rules| names.segmenting(rules)).transpose()?,
+            segmenting: definition
+                .segments
+                .as_ref()
+                .map(|rules| names.segmenting(rules, definition.zone()))
+                .transpose()?,
             dimensions,
             stored,
-        })
+        };
+        for (title, path) in &definition.hierarchies {
+            path.iter()
+                .try_for_each(|own| design.position(own).map(drop))
+                .within(|| format!("hierarchy `{title}`"))?;
+        }
+        Ok(design)
+    }
+
+    /// The position of a dimension, stored or derived.
+    pub fn position(&self, dimension: &str) -> Result<usize> {
+        let known = self.dimensions.iter().map(|(own, _)| own.as_str());
+        name::position("dimension", dimension, known.clone())
+            .or_else(|_| name::position("dimension", &Dimension::from(dimension).bare_name(), known))
+    }
+
+    pub fn ladders(&self) -> Vec<Vec<usize>> {
+        ladders(&self.dimensions, &self.grains)
     }
 
     pub fn stored_names(&self) -> Vec<String> {
@@ -154,13 +201,39 @@ fn first_of_each<'a>(first: &'a [usize], then: &'a [usize]) -> impl Iterator<Ite
     first.iter().chain(then).copied().filter(move |&dimension| seen.insert(dimension))
 }
 
-/// `shop.city` is the dimension `city`.
-fn dimension_name(dimension: &Dimension) -> String {
-    let name = dimension.name.trim();
-    let qualified = name.rsplit_once('.').filter(|(table, column)| {
-        dimension.expr.is_none() && !column.is_empty() && !format!("{table}{column}").contains(' ')
-    });
-    qualified.map_or(name, |(_, column)| column).to_owned()
+impl Dimension {
+    /// `shop.city` is the dimension `city`.
+    pub(crate) fn bare_name(&self) -> String {
+        let name = self.name.trim();
+        let qualified = name.rsplit_once('.').filter(|(table, column)| {
+            self.expr.is_none() && !column.is_empty() && !format!("{table}{column}").contains(' ')
+        });
+        qualified.map_or(name, |(_, column)| column).to_owned()
+    }
+}
+
+/// A column's name with its dimension's position, and its grain.
+type Column = ((String, usize), Option<Grain>);
+
+/// The stored dimensions, their coarser grains, and then the derived ones.
+fn columns(definition: &Definition) -> Result<Vec<Column>> {
+    let (mut stored, mut coarser, mut derived) = (Vec::new(), Vec::new(), Vec::new());
+    for (at, dimension) in definition.dimensions.iter().enumerate() {
+        let (name, mut grains) =
+            (dimension.bare_name(), BTreeSet::from_iter(dimension.grains.iter().copied()));
+        let finest = grains.pop_first();
+        if dimension.derived && finest.is_some() {
+            return Err(Error::invalid(format!("dimensions: `{name}` is derived, so it cannot have grains")));
+        }
+        if finest == Some(Grain::Week) && !grains.is_empty() {
+            return Err(Error::invalid(format!(
+                "dimensions: weeks do not add up to months, so `{name}` needs the grain day too"
+            )));
+        }
+        coarser.extend(grains.into_iter().map(|grain| ((format!("{name}_{grain}"), at), Some(grain))));
+        if dimension.derived { &mut derived } else { &mut stored }.push(((name, at), finest));
+    }
+    Ok([stored, coarser, derived].concat())
 }
 
 fn check_range(key: &str, value: u32, most: u32) -> Result<()> {
@@ -184,11 +257,13 @@ fn check_names(definition: &Definition, dimensions: &[String], stored: usize) ->
     if definition.measures.is_empty() {
         return refuse("measures: a cube needs at least one, such as rows = \"count(*)\"".into());
     }
-    let columns =
-        dimensions.iter().chain(definition.measures.iter().map(|(name, _)| name)).map(String::as_str);
+    let columns = dimensions
+        .iter()
+        .chain(definition.measures.iter().chain(&definition.expressions).map(|(name, _)| name))
+        .map(String::as_str);
     if let Some(twice) = name::repeated(columns) {
         return refuse(format!(
-            "two dimensions or measures are named `{twice}`; rename one, \
+            "two dimensions, measures or expressions are named `{twice}`; rename one, \
              as in {{ name = \"other\", expr = \"table.{twice}\" }}"
         ));
     }
@@ -201,21 +276,39 @@ fn check_names(definition: &Definition, dimensions: &[String], stored: usize) ->
             "tables: `{lookup}` is a lookup table, and only a fact table's files can expire"
         ));
     }
+    if let Some(join) =
+        definition.joins.iter().find(|join| join.as_of.is_some() && definition.snapshot(join).is_none())
+    {
+        return refuse(format!(
+            "joins: `as_of` needs table `{}` to have `snapshot`, the column that dates its copies",
+            join.table
+        ));
+    }
+    if definition.table(&definition.fact).is_some_and(|table| table.snapshot.is_some())
+        && !joined(&definition.fact)
+    {
+        return refuse(format!(
+            "tables: `{}` is the fact table, and only a lookup table takes `snapshot`",
+            definition.fact
+        ));
+    }
     match name::repeated(definition.roles()) {
         Some(twice) => refuse(format!("joins: `{twice}` is used twice; give each role its own `as`")),
         None => Ok(()),
     }
 }
 
-/// The stored dimensions, and the derived ones.
-struct Names<'a>(&'a [String], &'a [String]);
+/// The stored dimensions, the derived ones, and the ladders of grains.
+struct Names<'a>(&'a [String], &'a [String], &'a [Vec<usize>]);
 
 impl Names<'_> {
-    fn segmenting(&self, rules: &Segments) -> Result<Segmenting> {
+    fn segmenting(&self, rules: &Segments, zone: Zone) -> Result<Segmenting> {
         let refuse = |why: &str| Err(Error::invalid(format!("segments.{why}")));
         match rules {
-            Segments { merge_into: Some(longer), every, .. } if longer <= every => {
-                refuse("merge_into must be a longer period than `every`")
+            Segments { merge_into: Some(longer), every, .. }
+                if longer == every || !every.nests_in(*longer) =>
+            {
+                refuse("merge_into must be a longer period that `every` divides")
             }
             Segments { merge_into: None, merge_after: Some(_), .. } => {
                 refuse("merge_after needs merge_into, the period to merge into")
@@ -223,13 +316,15 @@ impl Names<'_> {
             Segments { retention: Some(age), .. } if age.count == 0 => {
                 refuse("retention must be more than zero")
             }
-            _ => {
-                Ok(Segmenting { dimension: self.one("segments.column", &rules.column)?, every: rules.every })
-            }
+            _ => Ok(Segmenting {
+                dimension: self.one("segments.column", &rules.column)?,
+                every: rules.every,
+                zone,
+            }),
         }
     }
     fn one(&self, key: &str, dimension: &str) -> Result<usize> {
-        let bare = dimension_name(&dimension.into());
+        let bare = Dimension::from(dimension).bare_name();
         if self.1.iter().any(|derived| name::same(derived, &bare)) {
             return Err(Error::invalid(format!(
                 "{key}: `{bare}` is derived, so no cuboid stores it; name its join's foreign key instead"
@@ -248,17 +343,46 @@ impl Names<'_> {
         dimensions.iter().map(|dimension| self.one(key, dimension)).collect()
     }
 
+    /// A list with the coarser grains that it lacks, each before its dimension.
+    fn with_coarser(&self, list: &[usize]) -> Vec<usize> {
+        let coarser =
+            |at: usize| self.2.iter().find_map(|ladder| ladder.strip_suffix(&[at])).unwrap_or_default();
+        list.iter()
+            .flat_map(|&at| coarser(at).iter().copied().filter(|own| !list.contains(own)).chain([at]))
+            .collect()
+    }
+
     fn rules(&self, group: &Group) -> Result<Rules> {
         let lists = |key, lists: &[Vec<String>]| -> Result<Vec<_>> {
             lists.iter().map(|list| self.list(key, list)).collect()
         };
         let includes = match &group.includes {
-            Some(includes) => self.list("includes", includes)?,
+            Some(includes) => self.with_coarser(&self.list("includes", includes)?),
             None => (0..self.0.len()).collect(),
         };
-        let mandatory = self.list("mandatory", &group.mandatory)?;
-        let hierarchies = lists("hierarchies", &group.hierarchies)?;
-        let joints = lists("joints", &group.joints)?;
+        let mut mandatory = self.list("mandatory", &group.mandatory)?;
+        let mut hierarchies = lists("hierarchies", &group.hierarchies)?;
+        let mut joints = lists("joints", &group.joints)?;
+        // Grains are a hierarchy, unless the group gives the coarser ones rules of their own.
+        for ladder in self.2.iter().filter(|ladder| ladder.len() > 1) {
+            let (coarser, finest) = (&ladder[..ladder.len() - 1], ladder[ladder.len() - 1]);
+            let ruled = [mandatory.clone(), hierarchies.concat(), joints.concat()].concat();
+            if !includes.contains(&finest) || coarser.iter().any(|own| ruled.contains(own)) {
+                continue;
+            }
+            let place = |list: &[usize]| list.iter().position(|&own| own == finest);
+            match (
+                place(&mandatory),
+                hierarchies.iter_mut().chain(&mut joints).find_map(|list| Some((place(list)?, list))),
+            ) {
+                (_, Some((at, list))) => drop(list.splice(at..at, coarser.iter().copied())),
+                (Some(at), _) => {
+                    mandatory[at] = ladder[0];
+                    hierarchies.push(ladder[1..].to_vec());
+                }
+                _ => hierarchies.push(ladder.clone()),
+            }
+        }
         let mut taken = vec![None; self.0.len()];
         let ruled = [
             ("mandatory", mandatory.clone()),

@@ -9,11 +9,14 @@ mod datum;
 mod definition;
 mod design;
 mod encoding;
+mod facts;
 mod lattice;
+mod moment;
 pub(crate) mod name;
 mod period;
 mod toml_form;
 mod value;
+mod zone;
 
 pub use column_type::{ColumnType, Precision};
 pub use cuboid::CuboidId;
@@ -25,6 +28,10 @@ pub use definition::{
 };
 pub(crate) use design::{Design, Segmenting};
 pub use encoding::Encoding;
+pub use facts::Fact;
+pub(crate) use facts::PART_MARK;
+pub(crate) use moment::Moment;
 pub(crate) use period::TimeRange;
 pub use period::{Age, Grain};
 pub use value::Value;
+pub use zone::Zone;

@@ -1,4 +1,4 @@
-//! Periods of the calendar, in UTC, and the rules that cut a cube's time into segments.
+//! Periods of the calendar, as a clock on the wall shows them, and the rules that cut a cube's time into segments.
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,12 +13,18 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Grain {
+    /// A minute.
+    Minute,
     /// An hour.
     Hour,
     /// A day.
     Day,
+    /// A week, from Monday.
+    Week,
     /// A month.
     Month,
+    /// Three months, from January, April, July or October.
+    Quarter,
     /// A year.
     Year,
 }
@@ -40,9 +46,9 @@ pub struct TimeRange {
     pub end: i64,
 }
 
-const GRAIN_NAMES: [&str; 4] = ["hour", "day", "month", "year"];
+const GRAIN_NAMES: [&str; 7] = ["minute", "hour", "day", "week", "month", "quarter", "year"];
 
-fn calendar(second: i64) -> Option<NaiveDateTime> {
+pub(super) fn calendar(second: i64) -> Option<NaiveDateTime> {
     DateTime::from_timestamp(second, 0).map(|time| time.naive_utc())
 }
 
@@ -53,22 +59,40 @@ impl Grain {
         let first_day =
             |month| Some(NaiveDate::from_ymd_opt(time.year(), month, 1)?.and_time(NaiveTime::MIN));
         let start = match self {
+            Self::Minute => time.with_second(0)?,
             Self::Hour => time.date().and_hms_opt(time.hour(), 0, 0)?,
             Self::Day => time.date().and_time(NaiveTime::MIN),
+            Self::Week => {
+                time.date().week(chrono::Weekday::Mon).checked_first_day()?.and_time(NaiveTime::MIN)
+            }
             Self::Month => first_day(time.month())?,
+            Self::Quarter => first_day(time.month0() / 3 * 3 + 1)?,
             Self::Year => first_day(1)?,
         };
         let start = start.and_utc().timestamp();
         Some(TimeRange { start, end: self.shift(start, 1)? })
     }
 
-    fn shift(self, second: i64, count: i32) -> Option<i64> {
+    /// Whether each of its periods lies within one of the other's.
+    pub(crate) fn nests_in(self, other: Self) -> bool {
+        self == other || self < other && self != Self::Week
+    }
+
+    /// Its periods' length in seconds, if all are alike on the wall and shorter than a week.
+    pub(crate) fn seconds(self) -> Option<i64> {
+        [60, 3600, 86_400].get(self as usize).copied()
+    }
+
+    pub(crate) fn shift(self, second: i64, count: i32) -> Option<i64> {
         let time = calendar(second)?;
-        let months = |each: u32| match Months::new(count.unsigned_abs() * each) {
+        let months = |each: u32| match Months::new(count.unsigned_abs().saturating_mul(each)) {
             months if count < 0 => time.checked_sub_months(months),
             months => time.checked_add_months(months),
         };
         let shifted = match self {
+            Self::Minute => time.checked_add_signed(TimeDelta::minutes(count.into())),
+            Self::Week => time.checked_add_signed(TimeDelta::weeks(count.into())),
+            Self::Quarter => months(3),
             Self::Hour => time.checked_add_signed(TimeDelta::hours(count.into())),
             Self::Day => time.checked_add_signed(TimeDelta::days(count.into())),
             Self::Month => months(1),
@@ -131,7 +155,7 @@ impl FromStr for Grain {
     fn from_str(text: &str) -> Result<Self> {
         let folded = name::fold(text);
         let at = name::position("unit", folded.strip_suffix('s').unwrap_or(&folded), GRAIN_NAMES)?;
-        Ok([Self::Hour, Self::Day, Self::Month, Self::Year][at])
+        Ok([Self::Minute, Self::Hour, Self::Day, Self::Week, Self::Month, Self::Quarter, Self::Year][at])
     }
 }
 

@@ -44,7 +44,7 @@ pub fn write(mut definition: Table) -> String {
         match value {
             Value::Table(table) if table.is_empty() && key != "measures" => {}
             Value::Table(table) => sections += &format!("\n[{key}]\n{}", lines(table)),
-            Value::Array(tables) if key == "joins" || key == "groups" => {
+            Value::Array(tables) if ["joins", "facts", "groups"].contains(&key.as_str()) => {
                 let each = tables.iter().filter_map(Value::as_table);
                 sections.extend(each.map(|table| format!("\n[[{key}]]\n{}", lines(table))));
             }
@@ -92,6 +92,14 @@ where
     T: Deserialize<'de> + for<'a> From<&'a str>,
 {
     Ok(Vec::<Short<T>>::deserialize(deserializer)?.into_iter().map(|item| item.0).collect())
+}
+
+pub fn some_list<'de, D, T>(deserializer: D) -> Result<Option<Vec<T>>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + for<'a> From<&'a str>,
+{
+    list(deserializer).map(Some)
 }
 
 pub fn short_pairs<'de, D, T>(deserializer: D) -> Result<Vec<(String, T)>, D::Error>

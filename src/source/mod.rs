@@ -4,6 +4,7 @@
 //! Joins and aggregates are left to `build`.
 
 mod conform;
+mod copies;
 mod findings;
 mod freshness;
 mod listing;
@@ -15,6 +16,7 @@ mod table;
 mod text;
 mod tracked;
 
+pub use copies::Copies;
 pub use freshness::Fate;
 pub use listing::{SourceFile, uncompressed_name};
 pub use reading::{Batch, Reading};

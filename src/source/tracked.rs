@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 
+use super::Copies;
 use super::freshness::{Changes, Fate};
 use super::listing::{self, SourceFile};
 use super::table::SourceTable;
@@ -31,6 +32,7 @@ pub struct Source {
     surveyed: OnceLock<Arc<SourceTable>>,
     whole: OnceLock<Arc<SourceTable>>,
     columns: OnceLock<SchemaRef>,
+    copies: OnceLock<Arc<Copies>>,
 }
 
 /// The names of some files, for a message.
@@ -50,9 +52,21 @@ pub fn built_schema(built: &SourceInfo) -> Result<SchemaRef> {
 
 impl Source {
     pub fn new(name: &str, table: Table, folder: &Path, expected: Vec<String>) -> Self {
-        let (built, changes, surveyed, whole, columns) = Default::default();
+        let (built, changes, surveyed, whole, columns, copies) = Default::default();
         let (name, folder) = (name.to_owned(), folder.to_owned());
-        Self { name, table, folder, built, expected, read_alike: false, changes, surveyed, whole, columns }
+        Self {
+            name,
+            table,
+            folder,
+            built,
+            expected,
+            read_alike: false,
+            changes,
+            surveyed,
+            whole,
+            columns,
+            copies,
+        }
     }
 
     pub fn in_memory(name: &str, batches: Vec<RecordBatch>) -> Result<Self> {
@@ -183,6 +197,12 @@ impl Source {
     /// The table of all its files.
     pub fn whole(&self) -> Result<&Arc<SourceTable>> {
         loaded(&self.whole, || self.select(&Vec::from_iter(0..self.changes()?.files.len())))
+    }
+
+    /// The dates in its `snapshot` column.
+    pub fn copies(&self, column: &str) -> Result<&Arc<Copies>> {
+        let table = self.whole()?;
+        self.placed(loaded(&self.copies, || Copies::read(table, column).map(Arc::new)))
     }
 
     /// A listed file's fingerprint, with its hash. Fails if the file has changed since it was listed.

@@ -7,8 +7,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Cast, Expr, cast};
 
+use super::grains::Timed;
 use crate::error::{Error, Result};
-use crate::expr::{Scope, parse};
+use crate::expr::{Scope, parse, readable};
 use crate::lookup::{Reader, loaded};
 use crate::measure::StateKind;
 use crate::model::{ColumnType, Definition, name};
@@ -28,6 +29,7 @@ pub struct BoundCube {
     /// Each join's equalities.
     pub joins: Vec<Vec<Expr>>,
     pub filter: Vec<Expr>,
+    pub times: Vec<Timed>,
     /// Each dimension's expression, and the same value in terms of `dimensions`.
     stand_ins: Vec<(Expr, Expr)>,
     /// Each state's kind and arguments.
@@ -52,29 +54,48 @@ impl CubeModel {
         loaded(&self.bound, || self.bind())
     }
 
+    /// The first so many tables of the star, as they were built.
+    pub fn scope_of(&self, count: usize) -> Result<Scope> {
+        let built = |at: usize| {
+            self.reader.catalog().sources.iter().find(|built| name::same(&built.table, &self.table(at)))
+        };
+        let schemas: Vec<_> = (0..count).filter_map(built).map(built_schema).collect::<Result<_>>()?;
+        Scope::new("column", self.definition.roles().into_iter().zip(schemas.iter().map(|schema| &**schema)))
+    }
+
     fn bind(&self) -> Result<BoundCube> {
         let (definition, catalog) = (&self.definition, self.reader.catalog());
-        let roles = definition.roles();
-        let built =
-            |at: usize| catalog.sources.iter().find(|built| name::same(&built.table, &self.table(at)));
-        let schemas: Vec<_> = (0..roles.len()).filter_map(built).map(built_schema).collect::<Result<_>>()?;
-        let scope = |count: usize| {
-            Scope::new("column", roles.iter().zip(&schemas[..count]).map(|(&role, schema)| (role, &**schema)))
-        };
         let conjuncts =
             |scope: &Scope, sql: &str| Ok(split_conjunction_owned(scope.bind(parse::expression(sql)?)?.expr));
         let joins = (2..)
             .zip(&definition.joins)
-            .map(|(count, join)| conjuncts(&scope(count)?, &join.on))
+            .map(|(count, join)| conjuncts(&self.scope_of(count)?, &definition.condition(join)))
             .collect::<Result<_>>()?;
 
-        let (tables, dimensions) = (scope(roles.len())?, self.reader.scope()?.clone());
-        let mut stand_ins = Vec::new();
+        let (tables, dimensions) = (self.scope_of(definition.joins.len() + 1)?, self.reader.scope()?.clone());
+        let (mut stand_ins, mut times) = (Vec::new(), Vec::new());
         for (at, stored) in catalog.schema.dimensions.iter().enumerate() {
             let (bound, column) = (
-                tables.bind(parse::dimension(&definition.dimensions[stored.declared])?)?,
+                tables.bind(parse::dimension(&definition.dimensions[stored.declared], stored.grain)?)?,
                 dimensions.column(at),
             );
+            if let Some((_, zone)) = stored
+                .grain
+                .filter(|_| catalog.schema.ladder(at).next().is_some_and(|(finest, _)| finest == at))
+            {
+                let sql = |grain| parse::dimension(&definition.dimensions[stored.declared], grain);
+                let rung = |(own, grain)| Ok((grain, own, tables.bind(sql(Some((grain, zone)))?)?.expr));
+                times.push(Timed {
+                    raw: tables.bind(sql(None)?)?.expr,
+                    sql: definition.dimensions[stored.declared]
+                        .expr
+                        .as_ref()
+                        .map_or(sql(None)?.to_string(), |own| format!("({own}\n)")),
+                    kind: stored.kind.clone(),
+                    zone: zone.of(&stored.kind),
+                    rungs: catalog.schema.ladder(at).map(rung).collect::<Result<_>>()?,
+                });
+            }
             let same_type = bound.data_type == stored.kind.arrow();
             if !bound.columns.is_empty() && !bound.data_type.is_null() {
                 stand_ins.push((bound.expr, if same_type { column } else { cast(column, bound.data_type) }));
@@ -88,7 +109,7 @@ impl CubeModel {
             states.push((state.kind, state.arguments.iter().map(bind).collect::<Result<_>>()?));
         }
         let filter = definition.filter.as_ref().map_or(Ok(Vec::new()), |sql| conjuncts(&tables, sql))?;
-        Ok(BoundCube { tables, dimensions, joins, filter, stand_ins, states })
+        Ok(BoundCube { tables, dimensions, joins, filter, times, stand_ins, states })
     }
 }
 
@@ -98,10 +119,26 @@ impl BoundCube {
         if expr.is_volatile() {
             return Err(Error::invalid(format!("`{expr}` differs from row to row")));
         }
+        let at_grains = |part: Expr| {
+            let is_stored = self.stand_ins.iter().any(|(own, _)| *own == part);
+            Ok(match self.times.iter().find_map(|timed| timed.rewrite(&part, &self.tables)) {
+                Some(rewritten) if !is_stored => Transformed::new(rewritten, true, TreeNodeRecursion::Jump),
+                _ => Transformed::new(
+                    part,
+                    false,
+                    if is_stored { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue },
+                ),
+            })
+        };
+        let expr = if self.times.is_empty() { expr } else { expr.transform_down(at_grains)?.data };
         let rewritten =
             expr.transform_down(|part| match (self.stand_ins.iter().find(|(own, _)| *own == part), &part) {
                 (Some((_, stand_in)), _) => {
                     Ok(Transformed::new(stand_in.clone(), true, TreeNodeRecursion::Jump))
+                }
+                _ if self.times.iter().any(|timed| timed.raw == part) => {
+                    Err(Error::invalid(format!("it needs `{}` finer than its grains", readable(&part)))
+                        .into())
                 }
                 (None, Expr::Column(column)) => {
                     Err(Error::invalid(format!("it needs `{}` among its dimensions", column.name)).into())

@@ -117,7 +117,8 @@ impl Cube {
         mut files: Vec<&FileRecord>,
     ) -> Option<String> {
         let (ours, theirs) = (self.model.reader.schema(), owner.reader.schema());
-        let alike = self.model.definition.joins == owner.definition.joins;
+        let (own, other) = (&self.model.definition, &owner.definition);
+        let alike = (&own.joins, own.zone()) == (&other.joins, other.zone());
         let time = theirs.segmenting.filter(|_| alike).and_then(|by| {
             Some((
                 ours.dimensions.iter().position(|own| own.sql == theirs.dimensions[by.dimension].sql)?,
@@ -155,16 +156,18 @@ impl Cube {
     fn avoids(&self, conditions: &[Expr], dimension: usize, range: TimeRange) -> Result<bool> {
         let (reader, second) = (&self.model.reader, 1_000_000_000);
         let (scope, kind) = (reader.scope()?, &reader.schema().dimensions[dimension].kind);
+        let zone = self.model.definition.zone().of(kind);
+        let instant = |wall: i64| i128::from(zone.instant(wall)) * second;
         let time = |nanos| -> Result<Expr> {
             Ok(lit(ScalarValue::try_from_array(&kind.array([&Value::Timestamp(nanos)].into_iter())?, 0)?))
         };
         let column = || scope.column(dimension);
         let mut outside = match range {
             TimeRange::UNDATED => column().is_not_null(),
-            _ => column().is_null().or(column().gt(time(i128::from(range.end) * second - 1)?)),
+            _ => column().is_null().or(column().gt(time(instant(range.end) - 1)?)),
         };
         if range.ends().is_some() {
-            outside = outside.or(column().lt(time(i128::from(range.start) * second)?));
+            outside = outside.or(column().lt(time(instant(range.start))?));
         }
         Ok(implies(conditions, &outside, scope))
     }

@@ -161,7 +161,7 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
             _ => return Err(refuse("has only inner and left joins, each with ON")),
         };
         let (table, alias) = add_table(&join.relation)?;
-        joins.push(Join { table, alias, on: text(on), kind });
+        joins.push(Join { table, alias, on: text(on), kind, as_of: None });
     }
     let column_name = |sql: &Expr| name_parts(sql).and_then(<[_]>::last).map(|name| name.value.clone());
     definition.dimensions = keys
@@ -169,7 +169,7 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
         .map(|key| Dimension {
             name: column_name(key).unwrap_or_else(|| key.to_string()),
             expr: Some(text(key)),
-            derived: false,
+            ..Dimension::default()
         })
         .collect();
     for item in &select.projection {

@@ -133,6 +133,16 @@ impl Fit {
 
     /// The fit's conditions and `more`, which are over the relations, as conditions on the dimensions.
     pub fn conditions(&self, more: &[Expr]) -> Result<Vec<Expr>> {
+        self.on_dimensions(self.beyond_filter(more)?)
+    }
+
+    pub fn on_dimensions(&self, conditions: Vec<Expr>) -> Result<Vec<Expr>> {
+        let bound = self.cube().bound()?;
+        conditions.into_iter().map(|condition| bound.over_dimensions(condition)).collect()
+    }
+
+    /// Those of the same conditions that the cube's filter does not see to, over its tables.
+    pub fn beyond_filter(&self, more: &[Expr]) -> Result<Vec<Expr>> {
         let bound = self.cube().bound()?;
         let mut conditions = self.conditions.clone();
         for condition in more {
@@ -146,7 +156,7 @@ impl Fit {
         }
         conditions
             .retain(|condition| bound.filter.is_empty() || !implies(&bound.filter, condition, &bound.tables));
-        conditions.into_iter().map(|condition| bound.over_dimensions(condition)).collect()
+        Ok(conditions)
     }
 
     /// The cells of `reader` that meet those conditions, if it has the rows that the query's joins give.

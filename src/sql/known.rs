@@ -10,6 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use super::direct::Direct;
 use super::query::Shape;
 use super::tables::{Cubes, Tables};
+use super::tokens::Tokens;
 use crate::error::Result;
 
 /// How long a look at the store and at the source files is trusted.
@@ -27,6 +28,8 @@ pub struct Moment {
     pub tables: Tables,
     /// They hold until a cube is built again.
     pub shapes: Arc<Kept<Arc<Shape>>>,
+    /// CUBE SELECT as ordinary SQL. These too hold until a cube is built again.
+    pub rewritings: Arc<Kept<Arc<Tokens>>>,
     /// They hold until a cube or one of its files changes. `None` marks a text that is no lookup.
     pub lookups: Arc<Kept<Option<Arc<Direct>>>>,
     loaded: Instant,
@@ -102,8 +105,10 @@ impl Known {
         let same_cubes = earlier.filter(|earlier| earlier.tables.has_same_cubes(&tables));
         let same_files = same_cubes.as_ref().filter(|earlier| earlier.tables.has_same_files(&tables));
         let lookups = same_files.map(|earlier| earlier.lookups.clone()).unwrap_or_default();
-        let shapes = same_cubes.map(|earlier| earlier.shapes.clone()).unwrap_or_default();
-        let moment = Arc::new(Moment { tables, shapes, lookups, loaded, generation });
+        let (shapes, rewritings) = same_cubes
+            .map(|earlier| (earlier.shapes.clone(), earlier.rewritings.clone()))
+            .unwrap_or_default();
+        let moment = Arc::new(Moment { tables, shapes, rewritings, lookups, loaded, generation });
         self.latest.store(Some(moment.clone()));
         Ok(moment)
     }

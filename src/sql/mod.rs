@@ -6,20 +6,25 @@
 //! with everything else, in DataFusion.
 
 mod aggregation;
+mod concept;
 mod cube_model;
 mod cube_table;
 mod current;
 mod ddl;
 mod direct;
+mod edges;
 mod engine;
 mod fit;
 mod flatten;
+mod grains;
 mod guard;
+mod held;
 mod implication;
 mod known;
 mod literals;
 mod miss;
 mod planner;
+mod portable;
 mod provider;
 mod query;
 mod report;
@@ -35,6 +40,7 @@ mod tokens;
 
 pub(crate) use guard::check_sizes;
 pub(crate) use literals::{Skeleton, skeleton};
+pub use portable::Dialect;
 pub use report::{CubeRead, Report, Rows};
 pub(crate) use serving::{Found, Listed};
 pub use session::{Prepared, Session};

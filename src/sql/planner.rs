@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result as Planned, TableReference};
@@ -26,12 +27,20 @@ use super::provider::SourceProvider;
 use super::report::SharedLedger;
 use super::sketches;
 use super::tables::Tables;
-use crate::error::{Place, Result};
-use crate::expr::{FUNCTIONS, exact};
+use crate::error::{Error, Place, Result};
+use crate::expr::{FUNCTIONS, exact, time};
+use crate::model::Zone;
 
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(|| {
     sketches::functions().chain(SessionStateDefaults::default_aggregate_functions()).collect()
 });
+pub fn is_aggregate(name: &str) -> bool {
+    name == "variance"
+        || AGGREGATES
+            .iter()
+            .any(|known| known.name() == name || known.aliases().iter().any(|alias| alias == name))
+}
+
 static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(SessionStateDefaults::default_window_functions);
 
 pub struct Planner<'a> {
@@ -96,7 +105,21 @@ impl ContextProvider for Planner<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.functions.get(name).cloned().or_else(|| FUNCTIONS.get_function_meta(name))
+        let copies = || {
+            let sources = self.tables.sources.clone();
+            Some(Arc::new(move |table: &str, times: Option<(&ArrayRef, Zone)>, rows: usize| {
+                let source = sources.iter().find(|source| source.name == table);
+                let column = source.and_then(|source| Some((source, source.table.snapshot.as_ref()?)));
+                let (source, column) = column
+                    .ok_or_else(|| Error::invalid(format!("`{table}` is no table with a `snapshot`")))?;
+                source.copies(column)?.seen(times, rows)
+            }) as time::Copies)
+        };
+        self.functions
+            .get(name)
+            .cloned()
+            .or_else(|| time::function(name, copies))
+            .or_else(|| FUNCTIONS.get_function_meta(name))
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -180,6 +180,10 @@ impl Query<'_> {
                 Ok(found) => usable.push(found),
             }
         }
+        let mut uneven = fits.iter().filter(|_| usable.is_empty());
+        if let Some(rows) = uneven.find_map(|fit| self.with_edges(fit, more, tables).transpose()) {
+            return rows.map(Some);
+        }
         if usable.len() > 1 {
             usable.sort_by_cached_key(|(fit, filter, reader)| fit.aggregation.cost(reader, filter) as u64);
         }

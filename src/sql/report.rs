@@ -7,6 +7,7 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use serde::Serialize;
+use smallvec::SmallVec;
 
 use super::guard::Allowance;
 use crate::error::{Error, Result};
@@ -58,8 +59,11 @@ pub struct CubeRead {
 pub(super) struct Ledger {
     pub report: Report,
     pub allowance: Allowance,
-    reads: Vec<(Arc<Reader>, Filter<'static>, ReadStats)>,
+    reads: Vec<Noted>,
 }
+
+/// A read, with the dimensions that it was by.
+type Noted = (Arc<Reader>, Filter<'static>, SmallVec<[usize; 8]>, ReadStats);
 
 pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
 
@@ -69,7 +73,9 @@ impl Ledger {
     }
 
     pub fn record(&mut self, reader: &Arc<Reader>, filter: &Filter<'static>, answer: &Answer<'_>) {
-        self.reads.extend(answer.reads.iter().map(|&stats| (reader.clone(), filter.clone(), stats)));
+        self.reads.extend(
+            answer.reads.iter().map(|&stats| (reader.clone(), filter.clone(), answer.by.into(), stats)),
+        );
     }
 
     pub fn notice(&mut self, notice: String) {
@@ -85,18 +91,18 @@ impl Ledger {
         }
     }
     fn report(&self) -> Report {
-        let read = |(reader, filter, stats): &(Arc<Reader>, Filter<'_>, ReadStats)| {
+        let read = |(reader, filter, by, stats): &Noted| {
             let (schema, ReadStats { cuboid, segments, shards, cells, bytes, .. }) =
                 (reader.schema(), *stats);
             let columns = schema.cuboid(cuboid).map_or(&[][..], |at| &schema.cuboids[at].columns);
             let names = columns.iter().map(|&at| schema.dimensions[at].name.clone());
-            let key = names.zip(filter.describe(reader, columns)).collect();
+            let key = names.zip(filter.describe(reader, by, columns)).collect();
             CubeRead { cube: reader.catalog().name.clone(), cuboid, key, segments, shards, cells, bytes }
         };
         let reads: Vec<CubeRead> = self.reads.iter().map(read).collect();
         let (cells_read, bytes_read) =
             (reads.iter().map(|read| read.cells).sum(), reads.iter().map(|read| read.bytes).sum());
-        let cells_scanned = self.reads.iter().map(|(_, _, stats)| stats.scanned).sum();
+        let cells_scanned = self.reads.iter().map(|(.., stats)| stats.scanned).sum();
         Report { cells_read, cells_scanned, bytes_read, reads, ..self.report.clone() }
     }
 }

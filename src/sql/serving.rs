@@ -149,7 +149,7 @@ impl Session {
         values: &[Value<'_>],
         given: usize,
     ) -> Option<Option<Direct>> {
-        let tokens = self.normalised(query.0.clone(), &moment.tables).ok()?;
+        let tokens = self.normalised(query.0.clone(), moment).ok()?;
         let (text, span) = tokens::shape(&tokens, self.numbering)?;
         let shape = moment.shapes.get(&text)?;
         let literal = |token: &TokenWithSpan| match &token.token {
@@ -174,16 +174,16 @@ impl Session {
 
     /// The columns that a query has with values like these.
     pub(crate) fn columns(&self, query: &Prepared, values: &[Value<'_>]) -> Result<SchemaRef> {
-        let tables = &self.known.moment()?.tables;
-        let sql = self.parsed(self.normalised(query.with_values(values)?, tables)?)?;
-        self.with_query(tables, |query| Ok(loose_schema(query.planner.query(sql)?.schema())))
+        let moment = self.known.moment()?;
+        let sql = self.parsed(self.normalised(query.with_values(values)?, &moment)?)?;
+        self.with_query(&moment.tables, |query| Ok(loose_schema(query.planner.query(sql)?.schema())))
     }
 
     /// The type that its place gives each parameter, where it gives one.
     pub(crate) fn implied_types(&self, query: &Prepared) -> Result<Vec<Option<DataType>>> {
-        let (tables, mut types) = (&self.known.moment()?.tables, vec![None; query.parameters()?]);
-        let sql = self.parsed(self.normalised(query.0.clone(), tables)?)?;
-        let plan = self.with_query(tables, |query| query.planner.unsettled(sql))?;
+        let (moment, mut types) = (self.known.moment()?, vec![None; query.parameters()?]);
+        let sql = self.parsed(self.normalised(query.0.clone(), &moment)?)?;
+        let plan = self.with_query(&moment.tables, |query| query.planner.unsettled(sql))?;
         plan.apply_with_subqueries(|node| {
             let counted = matches!(node, LogicalPlan::Limit(_)).then_some(&DataType::Int64);
             let mut note = |part: &Expr| {

@@ -16,8 +16,9 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::concept::Expansion;
 use super::current::Settings;
-use super::known::Known;
+use super::known::{Known, Moment};
 use super::planner::Planner;
 use super::query::{Query, Shape};
 use super::report::{Ledger, Rows, SharedLedger};
@@ -27,7 +28,7 @@ use super::tokens::{self, Tokens};
 use super::{ddl, guard};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::{dialect, scalar};
-use crate::model::{ColumnType, Table, Value, name};
+use crate::model::{ColumnType, PART_MARK, Table, Value, Zone, name};
 use crate::source::Source;
 use crate::store::Writer;
 
@@ -129,7 +130,26 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn normalised(&self, mut tokens: Tokens, tables: &Tables) -> Result<Tokens> {
+    /// A statement as ordinary SQL in lower case.
+    pub(super) fn normalised(&self, tokens: Tokens, moment: &Moment) -> Result<Tokens> {
+        self.expanded(tokens, moment, false).map(|(tokens, ..)| tokens)
+    }
+
+    /// The same, perhaps for another engine, with the zones of its cubes and its notices.
+    pub(super) fn expanded(
+        &self,
+        tokens: Tokens,
+        moment: &Moment,
+        portable: bool,
+    ) -> Result<(Tokens, Vec<Zone>, Vec<String>)> {
+        let (run, as_built) =
+            (&|tokens| self.select_plain(tokens, moment)?.to_batch(), self.settings.as_built);
+        let mut expansion =
+            Expansion { moment, run, as_built, portable, zones: Vec::new(), notices: Vec::new() };
+        Ok((expansion.expand(self.folded(tokens, &moment.tables)?)?, expansion.zones, expansion.notices))
+    }
+
+    fn folded(&self, mut tokens: Tokens, tables: &Tables) -> Result<Tokens> {
         if self.settings.guarded {
             guard::check_verb(&tokens[0].token)?;
         }
@@ -154,6 +174,15 @@ impl Session {
                 .map(|cube| cube.model.reader.schema());
             let mut found = column == GROUPING_ID
                 || cubes.any(|cube| cube.dimension(column).is_ok() || cube.measure(column).is_ok());
+            // CUBE SELECT can name a column of any of its cube's tables, and an expression.
+            for cube in tables.cubes.iter().filter(|cube| {
+                mentioned(cube.model.definition.name.split(PART_MARK).next().unwrap_or_default())
+            }) {
+                let definition = &cube.model.definition;
+                let named =
+                    definition.expressions.iter().chain(&definition.measures).map(|(own, _)| own.as_str());
+                found |= cube.model.bound()?.tables.names().chain(named).any(|own| name::same(own, column));
+            }
             for source in tables.sources.iter().filter(|source| mentioned(&source.name)) {
                 found |= source.columns(self.settings.as_built)?.column_with_name(column).is_some();
             }
@@ -178,8 +207,13 @@ impl Session {
 
     fn select(&mut self, tokens: Tokens) -> Result<Rows> {
         let moment = self.known.moment()?;
-        let (tables, shapes) = (&moment.tables, &moment.shapes);
-        let tokens = self.normalised(tokens, tables)?;
+        let (tokens, _, notices) = self.expanded(tokens, &moment, false)?;
+        let rows = self.select_plain(tokens, &moment)?;
+        notices.into_iter().for_each(|notice| rows.ledger.lock().notice(notice));
+        Ok(rows)
+    }
+
+    fn select_plain(&self, tokens: Tokens, Moment { tables, shapes, .. }: &Moment) -> Result<Rows> {
         let key = tokens::shape(&tokens, self.numbering);
         if let Some((shape, span)) = key.as_ref().and_then(|(text, span)| Some((shapes.get(text)?, span)))
             && (span.start == 0 || !span.is_empty())
@@ -234,8 +268,8 @@ impl Session {
 
     fn change(&mut self, tokens: Tokens) -> Result<()> {
         self.known.forget();
-        let (tables, store) = (&self.known.moment()?.tables, &self.known.store);
-        let tokens = self.normalised(tokens, tables)?;
+        let (moment, store) = (self.known.moment()?, &self.known.store);
+        let (tables, tokens) = (&moment.tables, self.normalised(tokens, &moment)?);
         self.known.forget();
         match whole(tokens, ddl::statement)? {
             ddl::Statement::SetNumbering(numbering) => self.numbering = numbering,
@@ -293,7 +327,7 @@ impl Rows {
     }
 }
 
-fn whole<T>(tokens: Tokens, parse: impl FnOnce(&mut Parser<'_>) -> Result<T>) -> Result<T> {
+pub(super) fn whole<T>(tokens: Tokens, parse: impl FnOnce(&mut Parser<'_>) -> Result<T>) -> Result<T> {
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     let parsed = parse(&mut parser)?;
     parser.expect_token(&Token::EOF)?;

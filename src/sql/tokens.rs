@@ -1,6 +1,7 @@
 //! What is settled on a statement's tokens: parameters, letter case, and Hive's double-quoted strings.
 
 use std::collections::HashSet;
+use std::fmt::Write;
 use std::ops::Range;
 
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -151,6 +152,19 @@ pub fn normalise(tokens: &mut Tokens, is_column: impl Fn(&str) -> Result<bool>) 
     Ok(())
 }
 
+/// Lengths keep two different statements from having one key.
+pub fn add_to_key(token: &Token, key: &mut String) {
+    let start = key.len();
+    match token {
+        Token::Word(word) => key.extend([if word.quote_style.is_some() { "\"" } else { "" }, &word.value]),
+        other => _ = write!(key, "{other}"),
+    }
+    let len = key.len() - start;
+    key.extend(
+        [len & 63, len >> 6 & 63, len >> 12].map(|digit| char::from_u32(digit as u32).unwrap_or_default()),
+    );
+}
+
 /// The condition of a statement that is one SELECT, and all the rest of it as text.
 pub fn shape(tokens: &Tokens, numbering: Numbering) -> Option<(String, Range<usize>)> {
     use Keyword::{GROUP, HAVING, LIMIT, OFFSET, ORDER, QUALIFY, SELECT, WHERE, WINDOW};
@@ -171,9 +185,7 @@ pub fn shape(tokens: &Tokens, numbering: Numbering) -> Option<(String, Range<usi
         if depth == 0 && keyword == WHERE {
             condition = at + 1..at + 1;
         }
-        // Lengths keep two different statements from having one text.
-        let shown = token.token.to_string();
-        text.extend([&shown.len().to_string(), ":", &shown]);
+        add_to_key(&token.token, &mut text);
     }
     text.push(if numbering == Numbering::Hive { 'h' } else { 's' });
     Some((text, condition))

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::{BlobId, Catalog, SegmentId, sealed};
 use crate::error::{Error, ErrorKind, Place, Result};
-use crate::model::name;
+use crate::model::{PART_MARK, name};
 
 const CUBE_SUFFIX: &str = ".cube";
 pub(super) const CATALOG: &str = "CATALOG";
@@ -134,6 +134,12 @@ impl StoreFolder {
         names.retain(|name| self.has(name));
         names.sort();
         Ok(names)
+    }
+
+    /// The cubes of a cube's further fact tables.
+    pub fn parts_of(&self, cube: &str) -> Result<Vec<String>> {
+        let start = format!("{}{PART_MARK}", name::fold(cube));
+        Ok(self.cubes()?.into_iter().filter(|own| own.starts_with(&start)).collect())
     }
 
     fn missing(&self, cube: &str) -> Error {

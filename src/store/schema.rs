@@ -6,7 +6,7 @@ use super::DimensionCodes;
 use crate::codec::{Code, Coder, KeyLayout, dictionary};
 use crate::error::{Error, Result};
 use crate::measure::{Measure, State};
-use crate::model::{ColumnType, Compression, CuboidId, Datum, Encoding, Segmenting, name};
+use crate::model::{ColumnType, Compression, CuboidId, Datum, Encoding, Grain, Segmenting, Zone, name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
@@ -37,6 +37,8 @@ pub struct StoredDimension {
     pub encoding: Encoding,
     /// For a derived one, the stored dimensions that hold its join's key.
     pub hosts: Vec<usize>,
+    /// A dimension's other grains have the same `declared`.
+    pub grain: Option<(Grain, Zone)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +60,14 @@ impl Schema {
         let mut order = Vec::from_iter(0..self.dimensions.len());
         order.sort_by_key(|&at| self.dimensions[at].declared);
         order
+    }
+
+    /// The columns of the dimension at this position, if it has grains, from the finest to the coarsest.
+    pub fn ladder(&self, at: usize) -> impl DoubleEndedIterator<Item = (usize, Grain)> + Clone {
+        let rung = move |(other, own): (usize, &StoredDimension)| {
+            Some((other, own.grain.filter(|_| own.declared == self.dimensions[at].declared)?.0))
+        };
+        self.stored().iter().enumerate().filter_map(rung)
     }
 
     /// The least cuboid from which these dimensions can be read.

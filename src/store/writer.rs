@@ -5,7 +5,9 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
 
 use super::folder::{
     BLOB_PREFIX, CATALOG, Locked, PIN_PREFIX, SEGMENT_PREFIX, blob_name, entries, pin_path, read_catalog,
@@ -20,6 +22,8 @@ const NEXT_CATALOG: &str = "CATALOG.next";
 
 pub struct Writer {
     pub store: StoreFolder,
+    /// The folders whose catalogs wait to be renamed, while that is put off.
+    staged: Mutex<Option<Vec<PathBuf>>>,
     _lock: Locked,
 }
 
@@ -39,7 +43,7 @@ impl Writer {
                 return Err(Error::new(ErrorKind::Busy, message));
             }
         }
-        let writer = Self { store: store.clone(), _lock: Locked(lock) };
+        let writer = Self { store: store.clone(), staged: Mutex::default(), _lock: Locked(lock) };
         writer.reclaim();
         Ok(writer)
     }
@@ -63,8 +67,18 @@ impl Writer {
         )?;
         sync(folder)?;
         sync(self.store.path())?;
-        fs::rename(folder.join(NEXT_CATALOG), folder.join(CATALOG)).at(folder)?;
-        sync(folder)
+        match &mut *self.staged.lock() {
+            Some(staged) => staged.push(folder.clone()),
+            None => commit(folder)?,
+        }
+        Ok(())
+    }
+
+    /// Nothing that `work` publishes is visible unless all of it succeeds.
+    pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        *self.staged.lock() = Some(Vec::new());
+        let (outcome, staged) = (work(), self.staged.lock().take());
+        outcome.and_then(|done| staged.iter().flatten().try_for_each(|folder| commit(folder)).map(|()| done))
     }
 
     pub fn drop_cube(&self, cube: &str) -> Result<()> {
@@ -86,6 +100,11 @@ impl Drop for Writer {
     fn drop(&mut self) {
         self.reclaim();
     }
+}
+
+fn commit(folder: &Path) -> Result<()> {
+    fs::rename(folder.join(NEXT_CATALOG), folder.join(CATALOG)).at(folder)?;
+    sync(folder)
 }
 
 /// Removes the versions that are neither current nor pinned, and the parts of no other.

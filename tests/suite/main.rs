@@ -2,12 +2,15 @@
 
 mod advice;
 mod commands;
+mod concepts;
 mod definitions;
 mod durability;
 mod estimates;
 mod experiments;
 mod expressions;
+mod facts;
 mod files;
+mod grains;
 mod histories;
 mod imports;
 mod joins;
@@ -19,6 +22,7 @@ mod sandbox;
 mod serve;
 mod shop;
 mod sketches;
+mod snapshots;
 mod sql;
 mod store;
 mod typed_files;

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 import build
+import concepts
 import lab
 import queries
 import reads
@@ -29,6 +30,7 @@ GROUPS: dict[str, Callable[[Workspace], list[Result]]] = {
     "advice": lab.advice,
     "filter": lab.last_column,
     "order": lab.order,
+    "concepts": concepts.cube_select,
 }
 
 

@@ -108,7 +108,7 @@ pub fn derive(
         );
         let close = hosts.iter().fold(1_u64, |all, &host| all.saturating_mul(values[host]))
             <= CLOSE_TO_KEY * values[at];
-        if hosts.is_empty() || keys.has(at) || is_time || asked && !close {
+        if hosts.is_empty() || keys.has(at) || is_time || own.grain.is_some() || asked && !close {
             continue;
         }
         definition.rowkey.encodings.retain(|(other, _)| !is_own(other));

@@ -120,7 +120,7 @@ fn dimensions(
             let mut wider = definition.clone();
             wider.dimensions.push(match title == bare {
                 true => column.as_str().into(),
-                false => Dimension { name: title.clone(), expr: Some(sql), derived: false },
+                false => Dimension { name: title.clone(), expr: Some(sql), ..Dimension::default() },
             });
             if let Err(error) = check_binds(&wider, tables) {
                 reasons.push(format!(

@@ -151,7 +151,12 @@ impl Import<'_> {
         let own = if is_plain { bare.clone() } else { format!("{}_{bare}", self.star.alias(column)) };
         let name = self.fresh(title.filter(|title| !name::same(title, &bare)).unwrap_or(&own));
         let expr = (name != bare || !is_plain).then(|| self.star.sql(column));
-        self.definition.dimensions.push(Dimension { name: name.clone(), expr, derived });
+        self.definition.dimensions.push(Dimension {
+            name: name.clone(),
+            expr,
+            derived,
+            ..Dimension::default()
+        });
         self.columns.push(column);
         name
     }

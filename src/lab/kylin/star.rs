@@ -119,7 +119,11 @@ impl<'a> Star<'a> {
             let kind = [JoinType::Left, JoinType::Inner]
                 [name::position("type", &keys.kind, ["left", "inner"]).within(place)?];
             let (alias, table) = (self.0[at].0.clone(), sql_name(self.0[at].1));
-            waiting.push((at, pairs, Join { alias: (alias != table).then_some(alias), table, on, kind }));
+            waiting.push((
+                at,
+                pairs,
+                Join { alias: (alias != table).then_some(alias), table, on, kind, as_of: None },
+            ));
         }
         let mut joined = vec![0];
         while let Some(next) =

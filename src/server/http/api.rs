@@ -53,7 +53,7 @@ impl Call {
 pub fn cubes(call: Call) -> Result<Response> {
     let describe = |name: &String| {
         let cube = call.service.store.cube(name)?.snapshot()?;
-        let (stats, groups) = (cube.stats(), cube.definition()?.groups);
+        let (stats, paths) = (cube.stats(), cube.definition()?.drill_paths()?);
         let columns = |all: Vec<Column>| {
             Vec::from_iter(
                 all.into_iter().map(|own| json!({ "name": own.name, "type": own.kind.to_string() })),
@@ -71,7 +71,7 @@ pub fn cubes(call: Call) -> Result<Response> {
             "bytes": stats.bytes,
             "dimensions": columns(cube.dimensions()),
             "measures": columns(cube.measures()),
-            "hierarchies": Vec::from_iter(groups.into_iter().flat_map(|group| group.hierarchies)),
+            "hierarchies": Vec::from_iter(paths.into_iter().map(|(_, path)| path)),
         }))
     };
     let names = call.service.store.cubes()?;
