@@ -46,18 +46,22 @@ use_prebuilt_rocksdb() {
   if [ -d "$prefix/include/rocksdb" ]; then export ROCKSDB_LIB_DIR=$prefix/lib; fi
 }
 
-# Puts a Python with the packages of tools/requirements.txt first on the PATH.
+# Puts a Python first on the PATH that has the packages of tools/requirements.txt, and of
+# tools/requirements-$1.txt if there is an argument.
 use_python() {
-  local env=$cache/python wanted=$root/tools/requirements.txt
-  if ! cmp -s "$wanted" "$env/requirements.txt"; then
-    say "installing the Python packages of tools/requirements.txt into $env"
+  local env=$cache/python wanted
+  for wanted in requirements.txt ${1:+"requirements-$1.txt"}; do
+    cmp -s "$root/tools/$wanted" "$env/$wanted" && continue
+    say "installing the Python packages of tools/$wanted into $env"
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv python3
     python3 -m venv "$env"
-    "$env/bin/pip" install --quiet --disable-pip-version-check -r "$wanted" >&2
-    cp "$wanted" "$env/requirements.txt"
-  fi
+    "$env/bin/pip" install --quiet --disable-pip-version-check -r "$root/tools/$wanted" >&2
+    cp "$root/tools/$wanted" "$env/$wanted"
+  done
   export PATH=$env/bin:$PATH
 }
+
+use_java() { has javac || install_packages default-jdk-headless java-latest-openjdk-devel; }
 
 # Puts PostgreSQL's server and pgbench on the PATH, where Debian does not.
 use_postgresql() {
@@ -69,7 +73,7 @@ use_postgresql() {
 # Finds the programs that tests/clients runs against the server. CHROMIUM and POSTGRESQL_JAR name others.
 use_clients() {
   has psql || install_packages postgresql-client postgresql
-  has javac || install_packages default-jdk-headless java-latest-openjdk-devel
+  use_java
   { has openssl && has ps; } || install_packages "openssl procps" "openssl procps-ng"
   [ -n "${CHROMIUM:-}" ] || has chromium || has chromium-browser || install_packages chromium chromium
   export CHROMIUM=${CHROMIUM:-$(type -P chromium chromium-browser | head -n 1)}

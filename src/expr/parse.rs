@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::time::GRAIN_FLOOR;
 use super::walk;
@@ -53,6 +53,13 @@ pub fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
     let (mut chain, mut floor, mut outer) = (0, 0, Vec::new());
     for token in &tokens {
         match &token.token {
+            Token::Whitespace(Whitespace::SingleLineComment { comment, .. })
+                if comment.trim_end().contains('\r') =>
+            {
+                return Err(Error::invalid(
+                    "a comment runs on past a bare carriage return; end the lines with LF or CRLF",
+                ));
+            }
             Token::Whitespace(_) => {}
             Token::SemiColon => (chain, floor) = (0, 0),
             Token::Comma => chain = floor,

@@ -9,7 +9,7 @@ use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
 use datafusion::arrow::datatypes::{Date32Type, Decimal128Type, DecimalType};
 
-use super::{ColumnType, Datum, Precision, float_of, for_each_datum, order_of, to_array};
+use super::{ColumnType, Datum, Moment, Precision, float_of, for_each_datum, order_of, to_array};
 use crate::error::{Error, Result};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
@@ -137,8 +137,14 @@ impl ColumnType {
             Self::Double => text.parse().ok().map(Value::Double),
             Self::Date => string_to_datetime(&Utc, text).ok().map(Value::from),
             Self::Timestamp { zone, .. } => {
-                let zone: Tz = zone.as_deref().unwrap_or("+00:00").parse().ok()?;
-                string_to_datetime(&zone, text).ok().map(|time| time.to_utc().into())
+                let name = zone.as_deref().unwrap_or("+00:00");
+                let time = string_to_datetime(&name.parse::<Tz>().ok()?, text).ok();
+                // Arrow has no instant for a wall time that the clocks skip or repeat.
+                time.map(|time| time.to_utc().into()).or_else(|| {
+                    let zone = name.parse().ok()?;
+                    let second = Moment::parse(text, zone, None).ok()?.instant(zone);
+                    Some(Value::Timestamp(i128::from(second) * NANOS_PER_SECOND))
+                })
             }
             Self::Time => string_to_time_nanoseconds(text).ok().map(Value::Time),
             Self::Integer | Self::Decimal { .. } | Self::Text => decimal(text),

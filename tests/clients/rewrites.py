@@ -93,7 +93,11 @@ def plain(value: object) -> object:
 
 def check(store: Store, sql: str, dialect: str, run: Callable[[str], list[Any]]) -> None:
     def ours(*arguments: str) -> Any:
-        return json.loads(subprocess.run(store.command(*arguments, "--format", "json"), stdout=subprocess.PIPE, check=True).stdout)
+        return json.loads(
+            subprocess.run(
+                store.command(*arguments, "--format", "json"), stdout=subprocess.PIPE, check=True
+            ).stdout
+        )
 
     expected = [[plain(value) for value in row.values()] for row in ours("query", sql)]
     run("SET TIME ZONE 'UTC'")

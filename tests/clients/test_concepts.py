@@ -39,16 +39,28 @@ def test_hive_gets_its_own_spellings_and_no_guess(concepts: Store) -> None:
     assert "floor_month(" in text
     assert "count(CASE WHEN" in text
     assert "`refunds`.`kind` <> 'it\\'s'" in text
-    assert "`top_n` has no sure equivalent in hive" in rewritten("select top_n(kind, cents, 2) from refunds").stderr
+    assert (
+        "`top_n` has no sure equivalent in hive"
+        in rewritten("select top_n(kind, cents, 2) from refunds").stderr
+    )
 
 
 @pytest.mark.parametrize("prepare", [False, True])
-def test_clients_ask_in_the_cubes_terms(client: psycopg.Connection, oracle: duckdb.DuckDBPyConnection, prepare: bool) -> None:
+def test_clients_ask_in_the_cubes_terms(
+    client: psycopg.Connection, oracle: duckdb.DuckDBPyConnection, prepare: bool
+) -> None:
     asked = "cube select city, revenue from sales where shop_id = %s and time_range_in(day, %s, '2024-03')"
     plain = f"select city, sum(price) from {STAR} where shop_id = ? and day >= ?::date and day < '2024-03-01' group by 1"
     for values in [(1, "2024-01-05"), (3, "2024-02-01"), (3, "2024-02-20")]:
-        assert client.execute(asked, values, prepare=prepare).fetchall() == oracle.execute(plain, values).fetchall()
+        assert (
+            client.execute(asked, values, prepare=prepare).fetchall()
+            == oracle.execute(plain, values).fetchall()
+        )
     for shop in (1, 2, 3, 1):
-        found = client.execute(f"cube select units from sales where shop_id = {shop}", prepare=prepare).fetchall()
-        assert found == oracle.execute("select sum(quantity) from orders where shop_id = ?", [shop]).fetchall()
+        found = client.execute(
+            f"cube select units from sales where shop_id = {shop}", prepare=prepare
+        ).fetchall()
+        assert (
+            found == oracle.execute("select sum(quantity) from orders where shop_id = ?", [shop]).fetchall()
+        )
     assert (None, "hierarchy", None, "country > city") in client.execute("describe sales").fetchall()

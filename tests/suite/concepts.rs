@@ -49,7 +49,7 @@ fn joins_aggregates_and_grouping_are_filled_in() {
             "cube select land, orders, grouping__id from c where land = 'CH' group by land with rollup order by 3",
             &["NULL|2|0", "CH|2|1"],
         ),
-        ("cube select revenue from c where kind = 'it''s'", &["200"]),
+        ("cube select revenue from c where kind = 'it''''s'", &["200"]),
         ("cube select revenue from c where kind = '\\'''", &["1"]),
         ("cube select revenue from c where kind = 'a'", &["60"]),
         ("cube select revenue, 'x' from c where time_range_in(day, '2024-03', '2024-04')", &["210|x"]),

@@ -15,7 +15,7 @@ const HOURS: i64 = 24 * 100;
 const ROLLED_UP: &str = r#"
     dimensions = [{ name = "ts", grains = ["hour", "day", "month"] }, "k"]
     tables = { t = "t.csv", daily = "daily.csv", monthly = "monthly.csv" }
-    measures = { total = "sum(v)", top = "max(v)" }
+    measures = { total = "sum(v)", peak = "max(v)" }
 
     [[facts]]
     table = "t"
@@ -25,13 +25,13 @@ const ROLLED_UP: &str = r#"
     table = "daily"
     grain = "day"
     dimensions = [{ name = "ts", expr = "day" }, "k"]
-    measures = { total = "sum(v_sum)", top = "max(v_max)" }
+    measures = { total = "sum(v_sum)", peak = "max(v_max)" }
 
     [[facts]]
     table = "monthly"
     grain = "month"
     dimensions = [{ name = "ts", expr = "first" }]
-    measures = { total = "sum(v_sum)", top = "max(v_max)" }
+    measures = { total = "sum(v_sum)", peak = "max(v_max)" }
 "#;
 
 #[test]
@@ -100,7 +100,7 @@ fn random_ranges_over_missing_partitions_equal_the_raw_answer() {
             }
             let [from, to] = [range.start, range.end].map(|hour| time(hour).to_rfc3339());
             let sql =
-                format!("cube select {key}, total, top from c where time_range_in(ts, '{from}', '{to}')");
+                format!("cube select {key}, total, peak from c where time_range_in(ts, '{from}', '{to}')");
             let mut rows = match range.clone().find(|&hour| !served(hour)) {
                 Some(gap) => {
                     let shown = time(gap).with_timezone(&zone).format("from %F %T").to_string();

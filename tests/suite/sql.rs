@@ -272,3 +272,10 @@ fn a_column_that_is_empty_in_every_file_is_null() {
     let sql = "select m, who, count(*), min(who), count(distinct who) from t group by m, who";
     assert_eq!(sandbox.sql(sql).unwrap(), ["x|NULL|1|NULL|0"]);
 }
+
+#[test]
+fn a_comment_never_swallows_the_next_line() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.sql("select 1 -- one\r\n+ 1 -- two\r").unwrap(), ["2"]);
+    refused(sandbox.sql("select 1 -- one\r+ 1"), &["carriage return"]);
+}

@@ -79,6 +79,7 @@ pub fn advise(definition: &Definition, evidence: &Evidence, budget: Option<u64>)
     };
     let asked = match logged.iter().map(|query| query.count).sum::<u64>() {
         0 => "No query is known, so every one of up to three dimensions is expected".to_owned(),
+        1 => "From one query".to_owned(),
         count => format!("From {} queries", HumanCount(count)),
     };
     for (_, table) in &mut next.tables {
