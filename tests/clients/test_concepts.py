@@ -37,7 +37,7 @@ def test_hive_gets_its_own_spellings_and_no_guess(concepts: Store) -> None:
 
     text = rewritten("cube select day_month, large from returns where kind <> 'it''s'").stdout
     assert "floor_month(" in text
-    assert "count(CASE WHEN" in text
+    assert "count((CASE WHEN" in text
     assert "`refunds`.`kind` <> 'it\\'s'" in text
     assert (
         "`top_n` has no sure equivalent in hive"

@@ -92,6 +92,10 @@ pub fn of_unit(function: &str, unit: &str, dialect: Dialect) -> Result<String> {
         ("date_part", "dow" | "doy", _) => format!("cast(date_part('{unit}', _2) as integer)"),
         ("date_part", _, Ok(grain)) => format!("cast(date_part('{grain}', _2) as integer)"),
         (_, _, Ok(grain)) if dialect == Dialect::Hive => format!("floor_{grain}(cast(_2 as timestamp))"),
+        // DuckDB's date_trunc makes one hour of the two that a wall time has when the clocks go back.
+        (_, _, Ok(grain)) if grain < Grain::Day && !hadoops => {
+            format!("(_2 - (cast(_2 as timestamp) - date_trunc('{grain}', cast(_2 as timestamp))))")
+        }
         (_, _, Ok(grain)) => format!("date_trunc('{grain}', _2)"),
         _ => return Err(lacking(&format!("{function} of {unit}"), dialect)),
     })
