@@ -16,7 +16,7 @@ use crate::store::LoggedQuery;
 
 /// The report draws the lattices of this many variants.
 const MOST_DRAWN: usize = 8;
-const STYLE: &str = "body{font:15px/1.45 system-ui,sans-serif;color:#1f2933;margin:2rem auto;padding:0 1rem;max-width:64rem}\
+const STYLE: &str = "body{font:15px/1.45 system-ui,sans-serif;color:#1f2933;margin:2rem auto;padding:0 1rem;max-width:72rem}\
     h2{margin-top:2rem}h3{font-size:1rem;overflow-wrap:anywhere}svg{max-width:100%;height:auto}div{overflow-x:auto}\
     table{border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums}\
     th,td{padding:.3rem .5rem;border-bottom:1px solid #d9e0e7;text-align:right}td{white-space:nowrap}\
