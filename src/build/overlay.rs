@@ -182,13 +182,8 @@ pub fn states(built: Built<'_>) -> Result<BTreeMap<TimeRange, String>> {
         refresh.read_stale()?;
         refresh.read_new()?;
         refresh.retire(None);
-        let piled = refresh
-            .pile
-            .periods
-            .keys()
-            .filter(|&&start| start != LEFT_OUT)
-            .map(|&start| refresh.range_of(start));
-        let mut states = BTreeMap::from_iter(piled.map(|range| (range, refresh.files.new_in(range))));
+        let mut states =
+            BTreeMap::from_iter(refresh.piled().map(|range| (range, refresh.files.new_in(range))));
         states.extend(refresh.stale);
         Ok(states)
     })

@@ -80,12 +80,19 @@ impl<'a> PageModel<'a> {
     pub fn size(&self, columns: &[KeyColumn], rows: f64, cells: f64, shards: u16) -> CuboidSize {
         let (pages, mut before) = (self.pages(cells, shards), 1.0);
         let (in_page, mut key, mut packed) = (cells / pages, rowkey::PREFIX_BYTES as f64, 0.0);
-        for &KeyColumn { dimension, values, prefixes } in columns {
+        for (at, &KeyColumn { dimension, values, prefixes }) in columns.iter().enumerate() {
             let coder = self.schema.dimensions[dimension].coder();
             key += coder.map_or_else(|| dictionary::width(values as u64), |coder| coder.width()) as f64;
             let known = self.sample.dimensions[dimension].codes.size();
             let span = coder.map_or(values, |_| known.max(values));
             let (runs, under_one) = (prefixes / pages, prefixes / std::mem::replace(&mut before, prefixes));
+            // A coarser grain changes with its period, wherever it stands after a finer one.
+            let is_finer = |own: &&KeyColumn| {
+                own.values > values && self.schema.ladder(dimension).any(|(rung, _)| rung == own.dimension)
+            };
+            let finer = columns[..at].iter().find(is_finer);
+            let coarse = finer.map(|finer| (finer.prefixes * values / finer.values / pages).max(1.0));
+            let runs = coarse.map_or(runs, |coarse| coarse.min(runs));
             let bits = match runs / under_one {
                 whole if whole >= 1.0 => span.log2().ceil(),
                 part => part * span.log2().ceil() + (1.0 - part) * ((span * part).log2() + 0.5).max(0.0),

@@ -54,6 +54,11 @@ impl<'a> Refresh<'a> {
         stored.or_else(|| self.base.star.segmenting?.every.period(start)).unwrap_or(TimeRange::UNDATED)
     }
 
+    /// The segments, stored or not, for which rows have been read.
+    pub fn piled(&self) -> impl Iterator<Item = TimeRange> {
+        self.pile.periods.keys().filter(|&&start| start != LEFT_OUT).map(|&start| self.range_of(start))
+    }
+
     pub fn is_retired(&self, start: i64) -> bool {
         self.horizon.is_some_and(|horizon| TimeRange::before(horizon).contains(start))
     }

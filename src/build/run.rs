@@ -12,7 +12,6 @@ use super::carry::Carry;
 use super::files::{Files, check_none_gone};
 use super::ids::IdMap;
 use super::lookups::Lookups;
-use super::pile::LEFT_OUT;
 use super::refresh::Refresh;
 use super::schema::{schema, widen_sums};
 use super::sources::sources;
@@ -236,14 +235,10 @@ impl Build<'_> {
     ) -> (Vec<Target>, Vec<SegmentChange>) {
         let (calendar, mut changes) =
             (Calendar::new(self.definition.segments.as_ref(), refresh.starts()), Vec::new());
-        let piled = refresh
-            .pile
-            .periods
-            .keys()
-            .filter(|&&start| start != LEFT_OUT)
-            .map(|&start| refresh.range_of(start));
         let mut targets: Vec<(Target, usize)> = Vec::new();
-        for range in BTreeSet::from_iter(piled.chain(refresh.segments.iter().map(|segment| segment.range))) {
+        for range in
+            BTreeSet::from_iter(refresh.piled().chain(refresh.segments.iter().map(|segment| segment.range)))
+        {
             let stored = TimeRange::find(&refresh.segments, range.start, |segment| segment.range);
             let change = match (refresh.stale.get(&range).or(afresh.as_ref()), refresh.pile.has(range)) {
                 _ if refresh.is_retired(range.start) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
 
@@ -107,6 +107,9 @@ impl Query<'_> {
     fn aggregate(&self, aggregate: &Aggregate, last_try: bool) -> Result<Option<RecordBatch>> {
         let (mut flat, mut fits) = (Flat::default(), Vec::new());
         let columns = flat.add(&aggregate.input);
+        if columns.is_err() && unites_aggregates(&aggregate.input) {
+            return Ok(None);
+        }
         let tables: Vec<String> = flat.relations.iter().map(|relation| relation.table.clone()).collect();
         let pass_over = |cube: &str, why: Error| self.planner.ledger.lock().pass_over(cube, &why);
         for cube in &self.planner.tables.cubes {
@@ -257,5 +260,14 @@ impl Query<'_> {
         }
         ledger.notice(format!("reading the files of `{table}`: {why}"));
         Ok(())
+    }
+}
+
+/// Whether these rows are those of several aggregates, which are matched and explained each alone.
+fn unites_aggregates(plan: &LogicalPlan) -> bool {
+    let aggregates = |part: &LogicalPlan| part.exists(|step| Ok(matches!(step, LogicalPlan::Aggregate(_))));
+    match plan {
+        LogicalPlan::Union(all) => all.inputs.iter().all(|part| aggregates(part).unwrap_or(false)),
+        other => matches!(other.inputs()[..], [only] if unites_aggregates(only)),
     }
 }

@@ -95,10 +95,26 @@ impl Output {
         }
     }
 
+    /// A FILTER chooses cells if it can. A measure that was defined with one is stored as a CASE.
     pub fn of(call: &AggregateFunction, cube: &BoundCube, translate: Translate<'_>) -> Result<Self> {
+        let filter = call.params.filter.as_deref().map(translate).transpose()?;
+        let condition = filter.clone().map(|filter| cube.over_dimensions(filter)).transpose();
+        condition.and_then(|condition| Self::under(call, cube, translate, condition, None)).or_else(|why| {
+            let stored = filter.filter(|_| call.func.name() != INTERSECT_COUNT);
+            stored.and_then(|test| Self::under(call, cube, translate, None, Some(test)).ok()).ok_or(why)
+        })
+    }
+
+    /// The call in the cells that meet `condition`, of arguments that are NULL unless their row meets `test`.
+    fn under(
+        call: &AggregateFunction,
+        cube: &BoundCube,
+        translate: Translate<'_>,
+        condition: Option<Expr>,
+        test: Option<Expr>,
+    ) -> Result<Self> {
         let (name, given) = (call.func.name(), &call.params.args);
         let over_dimensions = |condition: &Expr| cube.over_dimensions(translate(condition)?);
-        let condition = call.params.filter.as_deref().map(over_dimensions).transpose()?;
         if name == INTERSECT_COUNT {
             let (counted, mut terms) = ([translate(&given[0])?], Vec::new());
             for test in &given[1..] {
@@ -130,7 +146,13 @@ impl Output {
                 _ => break translate(argument),
             };
         };
-        let arguments: Vec<Expr> = given[..function.arity()].iter().map(plain).collect::<Result<_>>()?;
+        let tested = |argument: &Expr| match &test {
+            Some(test) => {
+                Ok(when(test.clone(), without_casts(&plain(argument)?, &cube.tables).clone()).end()?)
+            }
+            None => plain(argument),
+        };
+        let arguments: Vec<Expr> = given[..function.arity()].iter().map(tested).collect::<Result<_>>()?;
         let find =
             |function, distinct| Terms::find(cube, name, function, distinct, &arguments, condition.clone());
         let Terms { finish, kind, distinct, found, .. } = match (function, call.params.distinct) {

@@ -4,6 +4,7 @@
 
 mod catalog;
 mod draft;
+mod exit;
 mod folder;
 mod query_log;
 mod registry;

@@ -1,10 +1,12 @@
 //! A segment's RocksDB database, opened read-only.
 
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::path::Path;
 
 use rocksdb::{BlockBasedOptions, Cache, DB, DBRawIterator, Options, ReadOptions};
 
+use super::exit::unless_exiting;
 use crate::error::{Error, ErrorKind, Place, Result};
 
 /// A limit also makes RocksDB open files on first use rather than all at once.
@@ -33,8 +35,15 @@ impl From<rocksdb::Error> for Error {
 }
 
 pub struct Segment {
-    db: DB,
+    db: ManuallyDrop<DB>,
     uncached: ReadOptions,
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the field after this.
+        unless_exiting(|| unsafe { ManuallyDrop::drop(&mut self.db) });
+    }
 }
 
 impl Segment {
@@ -52,11 +61,12 @@ impl Segment {
         options.set_stats_persist_period_sec(0);
         let mut uncached = ReadOptions::default();
         uncached.fill_cache(false);
-        let db = DB::open_for_read_only(&options, path, false).at(path)?;
-        if db.live_files()?.iter().map(|file| file.size as u64).sum::<u64>() != bytes {
+        let db = unless_exiting(|| DB::open_for_read_only(&options, path, false));
+        let segment = Self { db: ManuallyDrop::new(db.ok_or_else(Error::cancelled)?.at(path)?), uncached };
+        if segment.db.live_files()?.iter().map(|file| file.size as u64).sum::<u64>() != bytes {
             return Err(Error::damaged(format!("{} lacks a file, so it", path.display())));
         }
-        Ok(Self { db, uncached })
+        Ok(segment)
     }
 
     /// Reads every block, which checks it against its checksum.

@@ -155,3 +155,17 @@ fn segments_dry_run_verify_and_export() {
     assert_eq!(run(&sandbox, &["query", back, "--format", "csv"]).stdout, b"k,s\na,3\nb,4\n");
     assert_eq!(run(&sandbox, &["export", "c", "--cuboid", "4"]).status.code(), Some(2));
 }
+
+#[test]
+fn a_query_that_stops_early_exits_cleanly() {
+    let sandbox = Sandbox::new();
+    let rows = (0..400).map(|at| format!("20{:02}-01-01,{},{},{}\n", at % 20, at % 3, at % 7, at % 11));
+    sandbox.write("t.csv", "day,a,b,c\n".to_owned() + &String::from_iter(rows));
+    let definition = "dimensions = ['day', 'a', 'b', 'c']\ntables.t = 't.csv'\nmeasures.n = 'count(*)'\n\
+                      segments = { column = 'day', every = 'year' }";
+    sandbox.build(definition).unwrap();
+    for _ in 0..40 {
+        let done = run(&sandbox, &["query", "select * from c limit 1"]);
+        assert!(done.status.success() && done.stderr.is_empty(), "{done:?}");
+    }
+}

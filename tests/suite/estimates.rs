@@ -18,6 +18,18 @@ fn assert_near(estimated: u64, real: u64, percent: f64, what: &str) {
 }
 
 #[test]
+fn grains_are_estimated_as_the_runs_that_they_make() {
+    let sandbox = Sandbox::new();
+    let time = |at: i64| chrono::DateTime::from_timestamp(1_700_000_000 + at * 600, 0).unwrap().naive_utc();
+    let rows = (0..30_000).map(|at| format!("{},k{},{}\n", time(at), at % 7, at * at % 1000));
+    sandbox.write("t.csv", "ts,k,v\n".to_owned() + &String::from_iter(rows));
+    let text = "dimensions = [{ name = 'ts', grains = ['hour', 'day', 'month'] }, 'k']\ntables.t = 't.csv'\nmeasures.s = 'sum(v)'";
+    let cube = sandbox.build(text).unwrap();
+    let estimated = estimate(&sandbox, &Definition::read(sandbox.path("cube.toml")).unwrap());
+    assert_near(estimated.bytes, cube.stats().bytes, 15.0, "bytes");
+}
+
+#[test]
 fn estimates_are_near_what_is_built() {
     let sandbox = shop();
     for rest in [

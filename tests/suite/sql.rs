@@ -279,3 +279,22 @@ fn a_comment_never_swallows_the_next_line() {
     assert_eq!(sandbox.sql("select 1 -- one\r\n+ 1 -- two\r").unwrap(), ["2"]);
     refused(sandbox.sql("select 1 -- one\r+ 1"), &["carriage return"]);
 }
+
+#[test]
+fn a_measure_with_a_filter_answers_the_same_call() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "k,v,w\na,1,0.5\na,5,1.5\nb,7,\nb,,2.5\nc,2,3.5\n");
+    let calls = ["count(*)", "sum(v)", "avg(w)", "max(v)", "count(distinct v)"]
+        .map(|call| format!("{call} filter (where v > 2)"));
+    let measures = calls.iter().enumerate().map(|(at, call)| format!("measures.m{at} = '{call}'\n"));
+    sandbox
+        .build(&format!("dimensions = ['k']\ntables.t = 't.csv'\n{}", String::from_iter(measures)))
+        .unwrap();
+    let mut session = sandbox.store.session().cube_only(true);
+    let sql = format!("select k, {} from t group by k order by k", calls.join(", "));
+    for sql in [&sql, "cube select k, m0, m1, m2, m3, m4 from c order by k"] {
+        let rows = session.query(sql).unwrap().to_batch().unwrap();
+        assert_eq!(crate::sandbox::lines(&rows), ["a|1|5|1.5|5|1", "b|1|7|NULL|7|1", "c|0|NULL|NULL|NULL|0"]);
+    }
+    refused(session.query("select sum(v) filter (where v > 3) from t"), &["needs `v`"]);
+}
