@@ -14,7 +14,7 @@ from servers import Load, Server
 from workspace import Workspace, require_equal
 
 CUBE = "served"
-SECONDS, ROUNDS, SOAK_SECONDS = 4, 3, 60
+SECONDS, ROUNDS, SOAK_SECONDS = 4, 3, 120
 RANGE_CELLS = 1000
 ONE = "where ss_promo_sk = :promotion and ss_sold_date_sk = :day;"
 MANY = "where ss_promo_sk = :promotion and ss_sold_date_sk between :day and :end;"
@@ -110,17 +110,17 @@ fact = "t"
 dimensions = ["day", "k"]
 tables.t = "t/"
 segments = { column = "day", every = "month" }
-measures.s = "sum(v)"
+measures = { total = "sum(v)", build = "max(v)" }
 """
 # An answer from two versions, or from an older one than the client has seen, ends the run.
 SOAK = rf"""
 \set k random(1, {SOAK_KEYS})
 \if :k > 2
-select count(*) as least, count(*) as most, sum(v) as total from t where k = :k \gset
+select max(v) as least, max(v) as most, sum(v) as total from t where k = :k \gset
 \else
-select min(n) as least, max(n) as most, sum(s) as total from (select count(*) n, sum(v) s from t group by k) \gset
+select min(n) as least, max(n) as most, sum(s) as total from (select max(v) n, sum(v) s from t group by k) \gset
 \endif
-\if :total != 0 or :least != :most or :least % 2 != 0 or :least < :last
+\if :total != 0 or :least != :most or :least < :last
 \set wrong 1 / 0
 \endif
 \set last :least
@@ -128,7 +128,7 @@ select min(n) as least, max(n) as most, sum(s) as total from (select count(*) n,
 
 
 def soak(workspace: Workspace) -> list[Result]:
-    """64 clients, while files are added and built. Each file's rows lie in two segments, and cancel."""
+    """64 clients, while a file is replaced and built. Its rows lie in two segments, and cancel."""
     folder = workspace.scratch / "soak"
     (folder / "t").mkdir(parents=True)
     (folder / "soak.toml").write_text(SOAK_CUBE, encoding="utf-8")
@@ -137,18 +137,18 @@ def soak(workspace: Workspace) -> list[Result]:
     def build(number: int) -> None:
         rows = (f"2024-01-01,{key},{number}\n2024-02-01,{key},{-number}\n" for key in range(1, SOAK_KEYS + 1))
         (folder / "new").write_text("day,k,v\n" + "".join(rows), encoding="utf-8")
-        shutil.move(folder / "new", folder / f"t/{number}.csv")
+        shutil.move(folder / "new", folder / "t/rows.csv")
         subprocess.run([*command, "build", folder / "soak.toml"], capture_output=True, check=True)
 
     build(1)
     sizes: list[float] = []
     lags = []
-    with servers.cubekv(command) as server, ThreadPoolExecutor() as threads:
+    with servers.cubekv(command, "--as-built") as server, ThreadPoolExecutor() as threads:
         clients = threads.submit(server.load, SOAK, "prepared", SOAK_SECONDS, clients=64)
         while not clients.done():
             build(len(sizes) + 2)
-            built, rows = time.perf_counter(), str(2 * (len(sizes) + 2))
-            while server.psql("select count(*) from t where k = 1") != [rows]:
+            built, rows = time.perf_counter(), str(len(sizes) + 2)
+            while server.psql("select max(v) from t where k = 1") != [rows]:
                 time.sleep(0.01)
             lags.append(time.perf_counter() - built)
             sizes.append(server.resident_bytes() / 1e6)

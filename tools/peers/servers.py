@@ -73,7 +73,7 @@ class Server:
             )
             found = re.search(r"actually processed: (\d+).*tps = ([\d.]+)", done.stdout, re.DOTALL)
             if done.returncode or not found:
-                sys.exit(done.stderr)
+                sys.exit(done.stderr[-2000:])
             lines = [line for log in Path(folder).iterdir() for line in log.read_text().splitlines()]
         micros, queries = sorted(int(line.split()[2]) for line in lines), int(found[1])
         used = self.processor_seconds() - before
@@ -90,10 +90,10 @@ def stopped_after(process: subprocess.Popen[str], port: int) -> Iterator[Server]
 
 
 @contextmanager
-def cubekv(command: list[str]) -> Iterator[Server]:
+def cubekv(command: list[str], *options: str) -> Iterator[Server]:
     """`command` ends before `serve`."""
     addresses = ["serve", "--pg", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-    process = subprocess.Popen([*command, *addresses], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen([*command, *addresses, *options], stderr=subprocess.PIPE, text=True)
     line = process.stderr.readline() if process.stderr else ""
     port = re.search(r"postgresql://[\d.]+:(\d+)", line)
     with stopped_after(process, int(port[1]) if port else sys.exit(line)) as server:
