@@ -120,3 +120,35 @@ def test_freshness_follows_the_files_and_names_stay_text(page, tmp_path):
         store.build(cube)
         expect_cells(page, "pivot-table", [("a", 3)])
         expect(page.locator("img, b")).to_have_count(0)
+
+
+def test_named_hierarchies_and_grains_are_drilled_down(browser, tmp_path):
+    store = Store(tmp_path)
+    store.write(
+        "t.csv",
+        "ts,land,city,v\n2024-03-31T22:30:00Z,CH,Bern,1\n2024-04-02T10:00:00Z,CH,Chur,2\n2024-03-05T10:00:00Z,AT,Graz,4\n",
+    )
+    store.build("""
+        name = "c"
+        fact = "t"
+        timezone = "Europe/Zurich"
+        dimensions = ["city", "land", { name = "ts", grains = ["day", "month"] }]
+        tables.t = "t.csv"
+        measures.total = "sum(v)"
+        hierarchies.place = ["land", "city"]
+    """)
+    with Server(store) as server, browser.new_page() as page:
+        page.goto(f"http://127.0.0.1:{server.http_port}/")
+        expect_cells(page, "pivot-table", [("AT", 4), ("CH", 3)])
+        page.locator("#chart .bar", has_text="CH").click()
+        expect_cells(page, "pivot-table", [("Bern", 1), ("Chur", 2)])
+        page.get_by_role("button", name="All", exact=True).click()
+        page.select_option("#rows", "ts_month")
+        page.locator("#chart .bar", has_text="2024-04").click()
+        days = [("2024-04-01T00:00:00+02:00", 1), ("2024-04-02T00:00:00+02:00", 2)]
+        expect_cells(page, "pivot-table", days)
+        asked = {
+            "sql": "cube select total from c where time_range_in(ts, ?, '2024-05')",
+            "parameters": ["2024-04"],
+        }
+        assert server.api("/api/query", asked)["rows"] == [{"total": 3}]
