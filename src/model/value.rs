@@ -141,7 +141,7 @@ impl ColumnType {
                 let time = string_to_datetime(&name.parse::<Tz>().ok()?, text).ok();
                 // Arrow has no instant for a wall time that the clocks skip or repeat.
                 time.map(|time| time.to_utc().into()).or_else(|| {
-                    let zone = name.parse().ok()?;
+                    let zone = Some(name).filter(|name| !name.starts_with(['+', '-']))?.parse().ok()?;
                     let second = Moment::parse(text, zone, None).ok()?.instant(zone);
                     Some(Value::Timestamp(i128::from(second) * NANOS_PER_SECOND))
                 })

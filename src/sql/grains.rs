@@ -109,8 +109,8 @@ impl Timed {
             Some(value) => (left, *op, value),
             None => (right, op.swap()?, constant(left)?),
         };
-        let (floor, exact) =
-            self.kind.floor(&value).ok()?.filter(|_| self.operand(operand, scope) == Some(None))?;
+        self.operand(operand, scope).filter(Option::is_none)?;
+        let (floor, exact) = self.kind.floor(&value).ok()??;
         let past = match op {
             Operator::GtEq | Operator::Lt => !exact,
             Operator::Gt | Operator::LtEq => true,
