@@ -334,6 +334,22 @@ fn spilling_changes_no_cell() {
 }
 
 #[test]
+fn segments_may_be_weeks_or_quarters() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "d,v\n2024-03-31,1\n2024-04-01,2\n2024-04-07,4\n2024-04-08,8\n2024-07-01,16\n");
+    for (every, rows) in [("week", &[1, 2, 1, 1][..]), ("quarter", &[1, 3, 1])] {
+        let rules = format!("segments = {{ column = 'd', every = '{every}' }}");
+        let cube =
+            sandbox.build(&format!("dimensions = ['d']\ntables.t = 't.csv'\nmeasures.s = 'sum(v)'\n{rules}"));
+        assert_eq!(Vec::from_iter(cube.unwrap().segments().unwrap().iter().map(|own| own.rows)), rows);
+        assert_eq!(
+            sandbox.sql("select sum(v) from t where d between '2024-04-01' and '2024-04-08'").unwrap(),
+            ["14"]
+        );
+    }
+}
+
+#[test]
 fn bad_segment_rules_are_named() {
     let sandbox = two_months(KEPT);
     let rules = |rules: &str| {
@@ -344,7 +360,8 @@ fn bad_segment_rules_are_named() {
     };
     refused(rules("column = 'k', every = 'day'"), &["`k`", "date or a timestamp"]);
     refused(rules("column = 'v', every = 'day'"), &["segments.column", "`v`"]);
-    refused(rules("column = 'd', every = 'week'"), &["`week`", "hour, day, month, year"]);
+    refused(rules("column = 'd', every = 'fortnight'"), &["`fortnight`", "day, week, month"]);
+    refused(rules("column = 'd', every = 'week', merge_into = 'month'"), &["`every` divides"]);
     refused(rules("column = 'd', every = 'day', retention = 'long'"), &["90 days"]);
     refused(rules("column = 'd', every = 'month', merge_into = 'day'"), &["longer period"]);
     assert_eq!(
