@@ -224,11 +224,13 @@ impl Aggregation {
                     Arc::new(Int64Array::from_iter_values((0..rows).map(common)))
                 }
             };
-            columns.push(cast_with_options(
-                &values,
-                field.data_type(),
-                &CastOptions { safe: false, ..CastOptions::default() },
-            )?);
+            columns.push(match field.data_type() {
+                // A column without values has this type, and Arrow casts nothing to it.
+                kind if kind.is_null() => new_null_array(kind, values.len()),
+                kind => {
+                    cast_with_options(&values, kind, &CastOptions { safe: false, ..CastOptions::default() })?
+                }
+            });
         }
         batch(&self.schema, columns, rows)
     }

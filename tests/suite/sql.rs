@@ -298,3 +298,14 @@ fn a_measure_with_a_filter_answers_the_same_call() {
     }
     refused(session.query("select sum(v) filter (where v > 3) from t"), &["needs `v`"]);
 }
+
+#[test]
+fn a_column_without_values_is_answered_from_its_cube() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "k,who\na,\na,\n");
+    let measures = "measures = { first = 'min(who)', last = 'max(who)', users = 'count(distinct who)' }";
+    sandbox.build(&format!("dimensions = ['k']\ntables.t = 't.csv'\n{measures}")).unwrap();
+    let sql = "select k, min(who), max(who), count(distinct who), count(*) from t group by k";
+    let rows = sandbox.store.session().cube_only(true).query(sql).unwrap().to_batch().unwrap();
+    assert_eq!(crate::sandbox::lines(&rows), ["a|NULL|NULL|0|2"]);
+}
