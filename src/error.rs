@@ -134,7 +134,9 @@ impl Clone for Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self(Box::new(Details { kind: ErrorKind::Io, message: error.to_string(), io: Some(error) }))
+        error.downcast().unwrap_or_else(|io| {
+            Self(Box::new(Details { kind: ErrorKind::Io, message: io.to_string(), io: Some(io) }))
+        })
     }
 }
 

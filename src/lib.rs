@@ -38,6 +38,7 @@ pub mod lab;
 mod lookup;
 mod measure;
 mod model;
+mod remote;
 pub mod server;
 mod source;
 mod speed;
@@ -45,9 +46,12 @@ mod sql;
 mod store;
 
 pub use api::{
-    Cell, Column, Cube, CubeStats, CuboidStats, DimensionStats, Lookup, PlannedCuboid, Scan, SegmentState,
-    SegmentStats, Store, Verified,
+    Cell, Column, Cube, CubeStats, CuboidStats, DimensionStats, Lookup, PlannedCuboid, Replica, Scan,
+    SegmentState, SegmentStats, Store, Verified,
 };
+
+#[doc(hidden)]
+pub use build::run_task;
 pub use build::{Action, BuildOptions, BuildReport, JoinReport, Overwritten, Progress, SegmentChange, Stage};
 pub use datafusion::arrow;
 pub use error::{Error, ErrorKind, Result};
@@ -56,8 +60,8 @@ pub use model::{
     Age, ColumnType, Compression, CuboidId, Definition, Dimension, Encoding, Fact, Format, Grain, Group,
     Join, JoinType, Precision, Rowkey, Segments, Storage, Table, Value, Zone,
 };
-pub use sql::{CubeRead, Dialect, Prepared, Report, Rows, Session};
-pub use store::{LoggedFilter, LoggedQuery};
+pub use sql::{CubeRead, Dialect, Fallback, Prepared, Report, Rows, Session};
+pub use store::{LoggedFilter, LoggedQuery, Published};
 
 /// Compiles the manual's example.
 #[cfg(doctest)]

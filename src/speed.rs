@@ -94,6 +94,7 @@ pub fn prefetch(address: *const u8) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
+
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }

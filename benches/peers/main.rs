@@ -2,7 +2,7 @@
 //!
 //! `STORE lookups CUBE KEY SCRATCH` times cubekv, SQLite and plain RocksDB on one cuboid's cells.
 //! `STORE rollup CUBE KEY BY` times that cuboid's roll-up.
-//! `STORE sql QUERIES.json` and `STORE fallback DATA QUERY` time SQL.
+//! `STORE sql QUERIES.json CACHE_MIB` and `STORE fallback DATA QUERY` time SQL.
 //! `STORE points CUBE,... KEY` and `STORE follow CUBE BINARY` time cubes of many segments.
 
 mod plain_rocksdb;
@@ -44,7 +44,9 @@ fn main() -> Result<()> {
         [_, "rollup", cube, key, by] => rollup(&store()?.cube(cube)?, &Vec::from_iter(key.split(',')), by)?,
         [folder, "points", cubes, key] => segments::points(folder, cubes, &Vec::from_iter(key.split(',')))?,
         [folder, "follow", cube, binary] => segments::follow(folder, cube, binary)?,
-        [_, "sql", queries] => sql::shapes(&store()?, Path::new(queries))?,
+        [folder, "sql", queries, cache] => {
+            sql::shapes(&Store::open_with_cache(folder, cache.parse::<usize>()? << 20)?, Path::new(queries))?
+        }
         [_, "fallback", data, query] => sql::fallback(&store()?, Path::new(data), query)?,
         _ => return Err("run this through tools/compare".into()),
     };

@@ -24,7 +24,7 @@ pub fn shapes(store: &Store, queries: &Path) -> Result<serde_json::Value> {
     let shapes: Vec<Vec<String>> = serde_json::from_str(&std::fs::read_to_string(queries)?)?;
     let (mut session, mut report) = (store.session().cube_only(true), Vec::new());
     // Opening the cube is not part of any shape's first run.
-    session.query("select count(*) from store_sales")?;
+    session.query(&format!("select * from {} limit 0", store.cubes()?[0]))?;
     for queries in shapes {
         let micros = queries.iter().map(|sql| Ok(seconds(|| session.query(sql)?.to_batch())? * 1e6));
         let mut micros: Vec<f64> = micros.collect::<Result<_>>()?;

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::Store;
-use super::verify::check_checksums;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lookup::Reader;
 use crate::model::Definition;
@@ -23,6 +22,17 @@ impl Store {
         self.copy_from(&Self::open(folder)?, cubes, replace)
     }
 
+    /// These cubes and those of their further fact tables, or else all cubes.
+    pub(super) fn with_parts(&self, cubes: &[&str]) -> Result<Vec<String>> {
+        let mut names = if cubes.is_empty() { self.cubes()? } else { super::cube::names(cubes) };
+        for part in
+            cubes.iter().map(|cube| self.folder().parts_of(cube)).collect::<Result<Vec<_>>>()?.concat()
+        {
+            names.extend((!names.contains(&part)).then_some(part));
+        }
+        Ok(names)
+    }
+
     fn copy_from(&self, from: &Self, cubes: &[&str], replace: bool) -> Result<Vec<String>> {
         let (ours, theirs) = (self.folder(), from.folder());
         if ours
@@ -32,10 +42,7 @@ impl Store {
         {
             return Err(Error::invalid("a backup must be in another folder than its store"));
         }
-        let mut names = if cubes.is_empty() { from.cubes()? } else { super::cube::names(cubes) };
-        for part in cubes.iter().map(|cube| theirs.parts_of(cube)).collect::<Result<Vec<_>>>()?.concat() {
-            names.extend((!names.contains(&part)).then_some(part));
-        }
+        let names = from.with_parts(cubes)?;
         if names.is_empty() && theirs.tables()?.is_empty() {
             return Err(Error::new(
                 ErrorKind::NotFound,
@@ -61,7 +68,7 @@ impl Store {
                 )?;
                 let draft = writer.draft(name)?;
                 let catalog = Catalog { folders: ours.folders(&folder)?, ..draft.copy(&reader.version)? };
-                check_checksums(&reader.next(draft.view(catalog.clone(), None))).map_err(|error| {
+                draft.view(catalog.clone(), None).check_parts(&|_| true).map_err(|error| {
                     Error::new(
                         error.kind(),
                         format!("cube `{name}` in {} is not sound: {error}", theirs.path().display()),

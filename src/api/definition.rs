@@ -8,7 +8,7 @@ use crate::error::{Error, Place, Result};
 use crate::expr::parse;
 use crate::measure::Function;
 use crate::model::{CuboidId, Definition, Design, Fact, PART_MARK};
-use crate::source::read_to_string;
+use crate::source::{named_format, read_to_string};
 
 const MOST_IN_A_GROUP: usize = 15;
 
@@ -26,7 +26,18 @@ impl Definition {
     /// Reads a definition whose paths are relative to its file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let definition = Self::parse(&read_to_string(path)?).at(path)?;
+        let definition =
+            read_to_string(path).and_then(|toml| Self::parse(&toml).at(path)).map_err(|error| {
+                let remedy = format!(
+                    "{0} is data, and no definition; `cubekv init {0} > cube.toml` writes one",
+                    path.display()
+                );
+                if path.is_dir() || path.is_file() && named_format(path).is_some() {
+                    Error::invalid(remedy)
+                } else {
+                    error
+                }
+            })?;
         Ok(Self { folder: path.parent().unwrap_or(path).to_owned(), ..definition })
     }
 

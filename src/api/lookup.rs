@@ -21,6 +21,15 @@ const KEYS_PER_TASK: usize = 512;
 pub type Cell = Vec<Value<'static>>;
 
 /// A lookup by some dimensions, routed once for each version of its cube. It can be shared among threads.
+///
+#[doc = include_str!("example.md")]
+/// let lookup = store.cube("sales")?.lookup(["day", "city"])?;
+/// let cells = lookup.get_many(&[[Value::Date(19_844), "Bern".into()], [Value::Date(19_844), "Graz".into()]])?;
+/// assert_eq!(cells, [Some(vec![Value::Decimal(150, 2)]), None]);
+/// let second = lookup.total(&[Select::is("2024-05-02"), Select::All])?;
+/// assert_eq!(second, Some(vec![Value::Decimal(625, 2)]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Lookup {
     cube: Cube,

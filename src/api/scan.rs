@@ -10,12 +10,18 @@ use super::Cube;
 use super::cube::{find_dimensions, find_measures, names};
 use crate::error::{Error, Place, Result};
 use crate::lookup::{Answer, Filter, ReadStats, Reader, Request, Select};
-
 use crate::model::{batch, name};
 
 /// A GROUP BY over a cube: some dimensions, then the measures.
 ///
 /// Rows come in the order of the dimensions, NULL first, unless another is asked for.
+///
+#[doc = include_str!("example.md")]
+/// let cube = store.cube("sales")?;
+/// let best = cube.scan().by(["city"]).filter("day >= '2024-05-01'").order_by(["revenue desc"]).limit(1).run()?;
+/// assert_eq!(Value::from_array(best.column(0))?, ["Graz".into()]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Scan<'a> {
@@ -115,8 +121,16 @@ impl<'a> Scan<'a> {
         let request = Request { by: &by, measures: &measures };
         let mut answer = reader.scan(request, &filter, cuboid)?;
 
-        if let Some(limit) = self.limit.filter(|&limit| self.order.is_empty() && limit < answer.cells.len) {
-            answer.cells = answer.cells.take(&(0..limit as u32).collect::<Vec<_>>());
+        match (
+            self.limit.filter(|&limit| limit < answer.cells.len),
+            self.order.first().map(|term| sort_key(term)),
+        ) {
+            (Some(limit), None) => answer.cells = answer.cells.take(&(0..limit as u32).collect::<Vec<_>>()),
+            (Some(limit), Some((column, order))) if !self.rowkeys => {
+                let leading = measures.iter().find(|measure| name::same(&measure.name, column));
+                leading.into_iter().for_each(|measure| answer.keep_leading(measure, order, limit));
+            }
+            _ => {}
         }
         let mut columns: Vec<(String, ArrayRef)> = Vec::new();
         if self.rowkeys {
@@ -134,21 +148,13 @@ impl<'a> Scan<'a> {
             return Ok(rows);
         }
         let key = |term: &String| {
-            let (column, descending) = match term.trim().rsplit_once(' ') {
-                Some((column, way)) if name::same(way, "asc") || name::same(way, "desc") => {
-                    (column, name::same(way, "desc"))
-                }
-                _ => (term.as_str(), false),
-            };
+            let (column, order) = sort_key(term);
             let at = name::position(
                 "column",
                 column,
                 rows.schema_ref().fields().iter().map(|field| field.name().as_str()),
             )?;
-            Ok::<_, Error>(SortColumn {
-                values: rows.column(at).clone(),
-                options: Some(SortOptions { descending, nulls_first: false }),
-            })
+            Ok::<_, Error>(SortColumn { values: rows.column(at).clone(), options: Some(order) })
         };
         // Ties keep the order of the dimensions.
         let position = SortColumn {
@@ -159,6 +165,17 @@ impl<'a> Scan<'a> {
             self.order.iter().map(key).chain([Ok(position)]).collect::<Result<_>>()?;
         Ok(take_record_batch(&rows, &lexsort_to_indices(&keys, self.limit)?)?)
     }
+}
+
+/// A column's name, without any `asc` or `desc` after it.
+fn sort_key(term: &str) -> (&str, SortOptions) {
+    let (column, descending) = match term.trim().rsplit_once(' ') {
+        Some((column, way)) if name::same(way, "asc") || name::same(way, "desc") => {
+            (column, name::same(way, "desc"))
+        }
+        _ => (term, false),
+    };
+    (column, SortOptions { descending, nulls_first: false })
 }
 
 pub(super) fn columns_of(

@@ -8,6 +8,7 @@ use super::Cube;
 use crate::build;
 use crate::error::Result;
 use crate::model::TimeRange;
+use crate::source::needs_spark;
 use crate::store::SegmentInfo;
 
 /// One segment, or a period that has rows and no segment yet.
@@ -50,8 +51,11 @@ impl Cube {
         let unchanged = sources
             .iter()
             .all(|source| matches!((source.is_missing(), source.difference()), (Ok(false), Ok(None))));
-        let stale =
-            if unchanged { Ok(BTreeMap::new()) } else { build::states((&reader, &definition, &sources)) };
+        let stale = match sources.iter().find_map(|source| source.table.spark_path()) {
+            Some(path) => Err(needs_spark(path)),
+            None if unchanged => Ok(BTreeMap::new()),
+            None => build::states((&reader, &definition, &sources)),
+        };
         let expired = Vec::from_iter(sources[0].expired()?);
         let stored = catalog.segments.iter().map(|segment| (segment.range, Some(segment)));
         let all = BTreeMap::from_iter(stale.iter().flatten().map(|(&range, _)| (range, None)).chain(stored));

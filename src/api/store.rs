@@ -90,6 +90,7 @@ impl Store {
 
     /// As [`build`](Self::build), with options.
     pub fn build_with(&self, definition: &Definition, options: &BuildOptions) -> Result<BuildReport> {
+        let definition = &build::with_metastore(definition, options)?;
         let parts = definition.checked_parts()?;
         let one = |writer: Option<&Writer>, definition: &Definition| {
             sql::check_table_names(self.folder(), definition)?;
@@ -179,7 +180,10 @@ impl Store {
 
     /// This store's readers move on before the writer goes, so that it can remove what they had.
     pub(super) fn write<T>(&self, work: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
-        let writer = Writer::lock(self.folder())?;
+        self.write_as(Writer::lock(self.folder())?, work)
+    }
+
+    pub(super) fn write_as<T>(&self, writer: Writer, work: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
         let outcome = work(&writer);
         self.open.follow_all();
         self.generation.fetch_add(1, Ordering::Relaxed);

@@ -8,7 +8,7 @@ use super::Store;
 use super::stats::parents;
 use crate::build;
 use crate::error::{Error, Result};
-use crate::lookup::{Answer, Part, Reader, Request};
+use crate::lookup::{Answer, Part, Request};
 use crate::measure::{Function, Measure};
 use crate::model::{Definition, Value};
 
@@ -33,7 +33,7 @@ impl Store {
     pub fn verify(&self, cube: &str, sources: bool) -> Result<Verified> {
         let reader = self.read_anew(cube)?;
         let (schema, parents) = (reader.schema(), parents(reader.schema(), &reader.version.sizes()));
-        check_checksums(&reader)?;
+        reader.version.check_parts(&|_| true)?;
         let check = |part: Part<'_>| {
             let total = [Measure::rows(String::new())];
             let counted =
@@ -66,11 +66,6 @@ impl Store {
             (&reader.catalog().segments, reader.parts().flat_map(|part| &part.info.cuboids));
         Ok(Verified { segments: segments.len(), cells: cells.map(|size| size.cells).sum(), against_sources })
     }
-}
-
-pub fn check_checksums(reader: &Reader) -> Result<()> {
-    reader.version.check_blobs()?;
-    Vec::from_iter(reader.parts()).into_par_iter().try_for_each(|part| part.segment()?.check())
 }
 
 fn damaged(part: Part<'_>, cuboid: usize, other: &str) -> Error {

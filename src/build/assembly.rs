@@ -12,7 +12,7 @@ use super::budget::Budget;
 use super::carry::Carry;
 use super::crews::share;
 use super::cuboids::{self, Parent};
-use super::encode::Encoder;
+use super::encode::{Encoder, push_probed};
 use super::lookups::Lookups;
 use super::pile::{Chunk, Period};
 use super::{BuildOptions, pieces};
@@ -51,21 +51,32 @@ pub struct Content<'a> {
     pub periods: Vec<Period>,
 }
 
+impl Content<'_> {
+    fn describing(&self, Written { info, files }: Written, joins: Vec<JoinStats>) -> Written {
+        let stored = self.stored.iter().map(|(_, info)| info.rows);
+        let rows = stored.chain(self.periods.iter().map(|period| period.rows)).sum();
+        Written { info: SegmentInfo { range: self.range, rows, joins, ..info }, files }
+    }
+}
+
 /// A segment whose files are written, and that is not yet a database.
-struct Written(SegmentInfo, SegmentWriter);
+pub struct Written {
+    pub info: SegmentInfo,
+    pub files: SegmentWriter,
+}
 
 impl Written {
     fn finish(self) -> Result<SegmentInfo> {
-        Ok(SegmentInfo { bytes: self.1.finish()?, ..self.0 })
+        Ok(SegmentInfo { bytes: self.files.finish()?, ..self.info })
     }
 
-    fn finish_all(all: Vec<Self>) -> Result<Vec<SegmentInfo>> {
+    pub fn finish_all(all: Vec<Self>) -> Result<Vec<SegmentInfo>> {
         share(all.len().min(FINISHERS), all.into_iter().map(Ok), Self::finish)
     }
 }
 
 /// As many of the next chunks as fit in `room`, and at least one.
-fn fill(
+pub fn fill(
     chunks: &mut Peekable<impl Iterator<Item = Result<Chunk>>>,
     room: usize,
 ) -> Option<Result<Vec<Chunk>>> {
@@ -121,38 +132,48 @@ impl Site<'_> {
         std::iter::from_fn(move || next().transpose())
     }
 
-    fn segment(self, content: Content<'_>) -> Result<Written> {
+    fn segment(self, mut content: Content<'_>) -> Result<Written> {
         let (joins, probed) = self.joins(&content)?;
-        let stored_rows = content.stored.iter().map(|(_, info)| info.rows);
-        let rows = stored_rows.chain(content.periods.iter().map(|period| period.rows)).sum();
+        let piled =
+            Vec::from_iter(content.periods.iter_mut().flat_map(|period| std::mem::take(&mut period.chunks)));
+        let stored = content.stored.iter().zip(content.carry.iter().cycle());
+        let stored = stored.flat_map(|(&(part, _), carry)| self.base_of(part, carry));
+        Ok(content.describing(self.of_chunks(stored.chain(piled.into_iter().map(Ok)), &probed)?, joins))
+    }
+
+    /// Completes a segment whose cells were written elsewhere.
+    pub fn described(self, content: &Content<'_>, written: Written) -> Result<Written> {
+        let ((joins, probed), mut entries) = (self.joins(content)?, Vec::new());
+        push_probed(&mut entries, &probed);
+        written.files.write(&entries).map(|()| content.describing(written, joins))
+    }
+
+    /// There is at least one chunk.
+    pub fn of_chunks(
+        self,
+        chunks: impl Iterator<Item = Result<Chunk>> + Send,
+        probed: &[u8],
+    ) -> Result<Written> {
         let schema = Schema {
             cells_per_page: PIECE_PAGE_CELLS,
             compression: Compression::None,
             ..self.schema.clone()
         };
-        let piece = Site { schema: &schema, is_piece: true, ..self };
-        let stored = content.stored.iter().zip(content.carry.iter().cycle());
-        let piled = content.periods.into_iter().flat_map(|period| period.chunks).map(Ok);
-        let mut chunks =
-            stored.flat_map(|(&(part, _), carry)| self.base_of(part, carry)).chain(piled).peekable();
+        let (piece, mut chunks) = (Site { schema: &schema, is_piece: true, ..self }, chunks.peekable());
         let first = fill(&mut chunks, self.budget.whole_base()).expect("a segment has rows")?;
-        let Written(info, files) = if chunks.peek().is_none() {
-            self.of_cells(first, &probed)?
-        } else {
-            let mut pieces = vec![piece.of_cells(first, &[])?.finish()?];
-            let crews = rayon::current_num_threads().min(2);
-            let (site, rest) = (
-                Site { budget: self.budget.shared(crews), ..piece },
-                std::iter::from_fn(|| fill(&mut chunks, self.budget.piece())),
-            );
-            pieces.extend(share(crews, rest, |chunks| site.of_cells(chunks, &[])?.finish())?);
-            while pieces.len() > MOST_PIECES {
-                let some = pieces.drain(..MOST_PIECES.min(pieces.len() - MOST_PIECES + 1)).collect();
-                pieces.push(piece.of_pieces(&schema, some, &[])?.finish()?);
-            }
-            self.of_pieces(&schema, pieces, &probed)?
-        };
-        Ok(Written(SegmentInfo { range: content.range, rows, joins, ..info }, files))
+        if chunks.peek().is_none() {
+            return self.of_cells(first, probed);
+        }
+        let mut pieces = vec![piece.of_cells(first, &[])?.finish()?];
+        let crews = rayon::current_num_threads().min(2);
+        let site = Site { budget: self.budget.shared(crews), ..piece };
+        let rest = std::iter::from_fn(|| fill(&mut chunks, self.budget.piece()));
+        pieces.extend(share(crews, rest, |chunks| site.of_cells(chunks, &[])?.finish())?);
+        while pieces.len() > MOST_PIECES {
+            let some = pieces.drain(..MOST_PIECES.min(pieces.len() - MOST_PIECES + 1)).collect();
+            pieces.push(piece.of_pieces(&schema, some, &[])?.finish()?);
+        }
+        self.of_pieces(&schema, pieces, probed)
     }
 
     /// Each join's statistics, and the record of the keys that were sought.
@@ -201,7 +222,7 @@ impl Site<'_> {
         let (magnitudes, (id, files)) =
             (base.cells.lanes.iter().map(magnitude).collect(), self.draft.segment(self.schema.compression)?);
         let cuboids = cuboids::write(self, base, &encoder, blocks, probed, &files)?;
-        Ok(Written(SegmentInfo::new(id, magnitudes, encoder.codes, cuboids), files))
+        Ok(Written { info: SegmentInfo::new(id, magnitudes, encoder.codes, cuboids), files })
     }
 
     fn of_pieces(self, schema: &Schema, segments: Vec<SegmentInfo>, probed: &[u8]) -> Result<Written> {
@@ -214,6 +235,6 @@ impl Site<'_> {
         let (id, files) = self.draft.segment(self.schema.compression)?;
         let (codes, cuboids) = pieces::merge(self, &reader, probed, &files)?;
         reader.catalog().segments.iter().try_for_each(|piece| self.draft.discard(piece.id))?;
-        Ok(Written(SegmentInfo::new(id, magnitudes, codes, cuboids), files))
+        Ok(Written { info: SegmentInfo::new(id, magnitudes, codes, cuboids), files })
     }
 }

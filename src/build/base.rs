@@ -116,9 +116,7 @@ impl<'a> Thread<'a> {
 
     fn slot(&mut self, start: i64) -> u32 {
         *self.slots_by_start.entry(start).or_insert_with(|| {
-            let joins = self.base.star.joins.len();
-            let (unmatched, sought) = (vec![0; joins], vec![Default::default(); joins]);
-            self.periods.push((start, Period { unmatched, sought, ..Period::default() }));
+            self.periods.push((start, Period::new(self.base.star.joins.len())));
             self.periods.len() as u32 - 1
         })
     }

@@ -10,16 +10,22 @@ const MOST_FILE_BYTES: usize = 32 << 20;
 #[derive(Clone, Copy)]
 pub struct Budget(usize);
 
+fn machine_bytes() -> usize {
+    let mut system = System::new();
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize
+}
+
 impl Budget {
     /// Without a limit it takes two thirds of the machine's memory, or of its container's.
     pub fn new(limit: Option<usize>) -> Self {
-        let default = || {
-            let mut system = System::new();
-            system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize / 3
-                * 2
-        };
-        Self(limit.unwrap_or_else(default)).less(FIXED_BYTES)
+        Self(limit.unwrap_or_else(|| machine_bytes() / 3 * 2)).less(FIXED_BYTES)
+    }
+
+    /// A task shares its machine, so without a limit it takes half of what goes with its threads' cores.
+    pub fn of_task(limit: Option<usize>) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self::new(limit.or(Some(machine_bytes() / 2 / cores * rayon::current_num_threads().min(cores))))
     }
 
     /// What remains beside something that cannot be spilled. Some always does.

@@ -13,7 +13,9 @@ use rayon::prelude::*;
 use super::Stage;
 use super::base::Base;
 use super::joined::Joined;
+use super::pile::Chunk;
 use super::star::{FACT, columns_in};
+use crate::cells::Partial;
 use crate::error::{Place, Result};
 use crate::model::{CuboidId, Datum, TimeRange, for_each_datum};
 use crate::source::{Batch, Reading, SourceTable};
@@ -25,6 +27,7 @@ const PRECISION: u32 = 14;
 const REGISTER_BYTES: usize = 64 << 20;
 /// The hashes that a thread gathers before it walks the lattice.
 const CHUNK_WORDS: usize = 4 << 20;
+const CELLS_AT_ONCE: usize = 8192;
 const SEEN_SLOTS: usize = 1 << 17;
 /// The segment's hash for a row that retention drops.
 const DROPPED: u64 = 0;
@@ -58,18 +61,16 @@ fn mixed(word: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-/// `wanted` has [`SEGMENT`] only if the cube has segments.
+/// Of the rows of the files. `wanted` has [`SEGMENT`] only if the cube has segments.
 pub fn census(
     base: Base<'_>,
     facts: &SourceTable,
-    mut wanted: BTreeSet<CuboidId>,
+    wanted: BTreeSet<CuboidId>,
     segments: Segments<'_>,
 ) -> Result<Census> {
-    let (star, done) = (base.star, AtomicU64::new(0));
-    wanted.insert(wanted.iter().fold(CuboidId(0), |all, &own| all | own));
-    let plan = Plan::new(base, Vec::from_iter(wanted), segments);
+    let (star, done, plan) = (base.star, AtomicU64::new(0), Plan::new(base, wanted, segments));
     let columns = columns_in(star.deciding().chain(star.dimensions.iter().map(|(_, bound)| bound)), FACT);
-    let mut threads = facts.read(
+    let threads = facts.read(
         Reading { columns: &columns, filter: star.fact_filter.as_ref() },
         || Thread::new(&plan),
         |thread, batch| {
@@ -78,16 +79,21 @@ pub fn census(
             thread.add(batch)
         },
     )?;
-    threads.par_iter_mut().for_each(Thread::walk);
-    let (rows, mut parts) = (threads.iter().map(|thread| thread.rows).sum(), BTreeMap::new());
-    threads.iter().for_each(|thread| parts.extend(&thread.parts));
-    let count = |(at, &cuboid): (usize, &CuboidId)| {
-        let registers = (at << plan.precision..(at + 1) << plan.precision)
-            .map(|register| threads.iter().fold(0, |most, thread| thread.registers[register].max(most)));
-        (cuboid, estimate(registers).round().min(rows as f64))
+    Ok(plan.total(threads))
+}
+
+/// Of rows that are aggregated already, which gives the same cells sooner. Each period counts as a segment.
+pub fn census_of_chunks(base: Base<'_>, chunks: &[&Chunk], wanted: BTreeSet<CuboidId>) -> Result<Census> {
+    let plan = Plan::new(base, wanted, &|period| Some(period.start));
+    let count = |chunks: &[&Chunk]| {
+        let mut thread = Thread::new(&plan);
+        for chunk in chunks {
+            thread.add_cells(&*chunk.peek()?);
+        }
+        Ok(thread)
     };
-    let cells = plan.cuboids.par_iter().enumerate().map(count).collect();
-    Ok(Census { rows, precision: plan.precision as u8, cells, parts })
+    let each = chunks.len().div_ceil(rayon::current_num_threads()).max(1);
+    Ok(plan.total(chunks.par_chunks(each).map(count).collect::<Result<_>>()?))
 }
 
 /// Ertl's estimator, which needs no table of corrections.
@@ -101,8 +107,10 @@ fn estimate(registers: impl ExactSizeIterator<Item = u8>) -> f64 {
 }
 
 impl<'a> Plan<'a> {
-    fn new(base: Base<'a>, cuboids: Vec<CuboidId>, segments: Segments<'a>) -> Self {
-        let all = cuboids[cuboids.len() - 1];
+    fn new(base: Base<'a>, mut wanted: BTreeSet<CuboidId>, segments: Segments<'a>) -> Self {
+        let all = wanted.iter().fold(CuboidId(0), |all, &own| all | own);
+        wanted.insert(all);
+        let cuboids = Vec::from_iter(wanted);
         let nearest = |(at, &own): (usize, &CuboidId)| {
             let wider =
                 all.dimensions().filter(|&more| !own.has(more)).map(|more| own | CuboidId::of([more]));
@@ -127,6 +135,19 @@ impl<'a> Plan<'a> {
             plan.columns.push((bit, dimension, hashes));
         }
         plan
+    }
+
+    fn total(&self, mut threads: Vec<Thread<'_>>) -> Census {
+        threads.par_iter_mut().for_each(Thread::walk);
+        let (rows, mut parts) = (threads.iter().map(|thread| thread.rows).sum(), BTreeMap::new());
+        threads.iter().for_each(|thread| parts.extend(&thread.parts));
+        let count = |(at, &cuboid): (usize, &CuboidId)| {
+            let registers = (at << self.precision..(at + 1) << self.precision)
+                .map(|register| threads.iter().fold(0, |most, thread| thread.registers[register].max(most)));
+            (cuboid, estimate(registers).round().min(rows as f64))
+        };
+        let cells = self.cuboids.par_iter().enumerate().map(count).collect();
+        Census { rows, precision: self.precision as u8, cells, parts }
     }
 
     #[inline]
@@ -190,12 +211,32 @@ impl<'a> Thread<'a> {
                 own[row] = last.1;
             })?;
         }
-        self.gathered += rows.len();
         *self.parts.entry(batch.part()).or_default() += rows.len() as u64;
-        if self.gathered * plan.columns.len().max(4) >= CHUNK_WORDS {
+        self.took(rows.len());
+        Ok(())
+    }
+
+    fn add_cells(&mut self, Partial { dictionaries, cells }: &Partial) {
+        let plan = self.plan;
+        for start in (0..cells.len).step_by(CELLS_AT_ONCE) {
+            let rows = start..cells.len.min(start + CELLS_AT_ONCE);
+            for &(bit, dimension, ref known) in &plan.columns {
+                let hash = |code: usize| match known {
+                    Some(known) => known[code],
+                    None => plan.hash(bit, code.checked_sub(1).map(|at| dictionaries[dimension].get(at))),
+                };
+                self.hashes[bit]
+                    .extend(cells.keys[dimension][rows.clone()].iter().map(|&code| hash(code as usize)));
+            }
+            self.took(rows.len());
+        }
+    }
+
+    fn took(&mut self, rows: usize) {
+        self.gathered += rows;
+        if self.gathered * self.plan.columns.len().max(4) >= CHUNK_WORDS {
             self.walk();
         }
-        Ok(())
     }
 
     /// Counts the chunk's keys in every cuboid, each from the parent that adds the fewest values.

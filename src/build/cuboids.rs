@@ -37,6 +37,8 @@ struct Work<'a> {
     unwritten: Vec<Option<Encoded>>,
     /// The pages, and the sketches, that fill no file yet.
     runs: [VecDeque<Entries>; 2],
+    /// Whether they have filled any.
+    has_filled: bool,
     /// These two are in falling order of id.
     indexes: Vec<Entries>,
     sizes: Vec<CuboidSize>,
@@ -59,6 +61,7 @@ pub fn write(
         unwritten: cuboids.iter().map(|_| None).collect(),
         budget: site.budget,
         runs: Default::default(),
+        has_filled: false,
         indexes: Vec::new(),
         sizes: Vec::new(),
     });
@@ -81,12 +84,17 @@ pub fn write(
                 note(derive(&work, encoder, &sender, site));
             }
         });
-        let runs = std::mem::take(&mut work.lock().runs).map(Vec::from);
+        let [pages, sketches] = std::mem::take(&mut work.lock().runs).map(Vec::from);
         dictionaries.extend(work.lock().indexes.drain(..).rev());
         push_probed(&mut dictionaries, probed);
-        for file in runs.into_iter().chain([dictionaries]) {
-            sender.send(file).expect("the writers run until the channel closes");
+        let mut files = vec![pages, dictionaries, sketches];
+        // Each file costs a small segment more to write, and to open, than its bytes do.
+        if !work.lock().has_filled {
+            files = vec![files.into_iter().flatten().collect()];
         }
+        files
+            .into_iter()
+            .for_each(|file| sender.send(file).expect("the writers run until the channel closes"));
         drop(sender);
     });
     failure.into_inner().map_or_else(|| Ok(work.into_inner().sizes.into_iter().rev().collect()), Err)
@@ -158,6 +166,7 @@ impl Work<'_> {
                 }
             }
         }
+        self.has_filled |= !files.is_empty();
         files
     }
 }

@@ -21,7 +21,6 @@ use super::star::{FACT, Star};
 use super::{BuildOptions, Stage, derived};
 use crate::error::Result;
 use crate::lookup::{Cache, Reader};
-
 use crate::model::{CuboidId, Definition, Design, TimeRange};
 use crate::source::SourceTable;
 use crate::store::{Catalog, CuboidLayout, CuboidSize, CuboidTotal, Draft, Schema, Sizes};

@@ -139,7 +139,9 @@ impl Files {
     /// The records to publish. A file that is caught while it is compressed would stay doubled once
     /// the plain one expired.
     pub fn records(self, source: &Source) -> Result<Vec<FileRecord>> {
-        let sealed = |FactFile { record, listed, .. }: FactFile| match listed {
+        let sealed = |FactFile { record, listed, .. }: FactFile| match listed
+            .filter(|_| record.fingerprint.hash.is_none())
+        {
             Some(listed) => Ok(FileRecord { fingerprint: source.sealed(listed)?, ..record }),
             None => Ok(record),
         };

@@ -14,10 +14,11 @@ use crate::error::{Error, Result};
 use crate::model::{Values, for_each_datum};
 use crate::store::{BlobId, Draft, Version};
 
-const FIRST_MAPPED: i64 = 1 << 31;
+pub const FIRST_MAPPED: u32 = 1 << 31;
 /// Past this many blobs, a map is written again as one.
 const MOST_BLOBS: usize = 16;
 
+#[derive(Default)]
 pub struct IdMap<'a> {
     stored: Option<(&'a Version, &'a [BlobId])>,
     /// Loaded when a value first needs it, with how many values it had then.
@@ -53,21 +54,57 @@ impl<'a> IdMap<'a> {
             _ => unmapped = true,
         })?;
         if unmapped {
-            let mut loaded = self.values.lock();
-            let (map, _) = match &mut *loaded {
-                Some(map) => map,
-                none => none.insert(self.load()?),
-            };
-            if map.values().len() + values.len() > FIRST_MAPPED as usize {
-                return Err(Error::data("it has more than 2³¹ distinct values; use approx_count_distinct"));
-            }
-            for_each_datum(values, |row, datum| {
-                if ids[row] < 0 {
-                    ids[row] = FIRST_MAPPED + i64::from(map.insert(datum)) - 1;
-                }
-            })?;
+            self.with_room(values.len(), |map| {
+                for_each_datum(values, |row, datum| {
+                    if ids[row] < 0 {
+                        ids[row] = (FIRST_MAPPED + (map.insert(datum) - 1)).into();
+                    }
+                })
+            })??;
         }
         Ok(Arc::new(Int64Array::new(ids.into(), values.logical_nulls())))
+    }
+
+    fn with_room<T>(&self, more: usize, work: impl FnOnce(&mut ValueSet) -> T) -> Result<T> {
+        let mut loaded = self.values.lock();
+        let (map, _) = match &mut *loaded {
+            Some(map) => map,
+            none => none.insert(self.load()?),
+        };
+        if map.values().len() + more > FIRST_MAPPED as usize {
+            return Err(Error::data("it has more than 2³¹ distinct values; use approx_count_distinct"));
+        }
+        Ok(work(map))
+    }
+
+    /// One that has given ids to these values, in order.
+    pub fn of(values: Values) -> Self {
+        Self { stored: None, values: Mutex::new(Some((ValueSet::of(values), 0))) }
+    }
+
+    /// The ids of values that are not their own.
+    pub fn ids_of(&self, values: &Values) -> Result<Vec<u32>> {
+        match values.len() {
+            0 => Ok(Vec::new()),
+            more => self.with_room(more, |map| {
+                values.iter().map(|datum| FIRST_MAPPED + (map.insert(datum) - 1)).collect()
+            }),
+        }
+    }
+
+    /// The values to which it has given these ids.
+    pub fn values_of(&self, ids: impl Iterator<Item = u32>) -> Values {
+        let loaded = self.values.lock();
+        ids.filter_map(|id| Some(loaded.as_ref()?.0.values().get((id - FIRST_MAPPED) as usize))).collect()
+    }
+
+    /// All its values, or none if none has been asked for.
+    pub fn values(&self) -> Values {
+        self.values.lock().as_ref().map(|(map, _)| map.values().clone()).unwrap_or_default()
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.lock().as_ref().map_or(0, |(map, _)| map.values().len())
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -2,7 +2,8 @@
 //!
 //! `refresh` decides which files to read and `base` aggregates them into a `pile` of cells by period.
 //! `assembly` makes a segment of such cells and of stored ones. Until pages are written, a
-//! dimension's code is its value's rank, whatever its encoding. `estimate` sizes a cube without building it.
+//! dimension's code is its value's rank, whatever its encoding. `spark` hands those steps to a cluster, and
+//! `estimate` sizes a cube without building it.
 
 mod assembly;
 mod base;
@@ -33,8 +34,10 @@ mod report;
 mod run;
 mod schema;
 mod sources;
+mod spark;
 mod spill;
 mod star;
+mod targets;
 
 pub use budget::Budget;
 pub use estimate::{Estimate, estimate};
@@ -45,3 +48,4 @@ pub use probed::hash_each;
 pub use report::{Action, BuildReport, JoinReport, SegmentChange};
 pub use run::build;
 pub use sources::{check_binds, sources, sources_as_built};
+pub use spark::{run_task, with_metastore};

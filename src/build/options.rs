@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 
 use crate::error::Result;
+use crate::remote::Cluster;
 
 /// How to run a build or a merge.
 #[derive(Clone, Default)]
@@ -18,6 +19,7 @@ pub struct BuildOptions {
     pub(super) keep_history: bool,
     pub(super) overwritten: Option<Overwritten>,
     pub(super) disk: Option<u64>,
+    pub(super) cluster: Option<Arc<Cluster>>,
     on_progress: Option<Listener<Progress>>,
     pub(super) on_warning: Option<Listener<String>>,
 }
@@ -102,6 +104,12 @@ impl BuildOptions {
     #[must_use]
     pub fn disk(self, bytes: u64) -> Self {
         Self { disk: Some(bytes), ..self }
+    }
+
+    /// Hands the work out through `tools/spark/build.py`, which listens on this socket.
+    #[doc(hidden)]
+    pub fn cluster(self, socket: &std::path::Path) -> Result<Self> {
+        Ok(Self { cluster: Some(Arc::new(Cluster::connect(socket)?)), ..self })
     }
 
     pub(crate) fn is_rebuild(&self) -> bool {

@@ -1,10 +1,13 @@
 //! Aggregated rows, by period, waiting to become segments.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::probed::Sought;
+use super::spark::Parcel;
 use super::spill::Spilled;
 use crate::cells::Partial;
+use crate::codec::sketch;
 use crate::error::Result;
 use crate::measure::{Sketch, StateKind};
 use crate::model::TimeRange;
@@ -29,6 +32,14 @@ pub struct Period {
     pub sought: Vec<Sought>,
     /// Their key columns are the stored dimensions, as declared. A key may be in several cells.
     pub chunks: Vec<Chunk>,
+    /// In a build on a cluster, these stand for the chunks.
+    pub parcels: Vec<Parcel>,
+}
+
+impl Period {
+    pub fn new(joins: usize) -> Self {
+        Self { unmatched: vec![0; joins], sought: vec![Sought::default(); joins], ..Self::default() }
+    }
 }
 
 pub enum Chunk {
@@ -49,6 +60,13 @@ impl Chunk {
         match self {
             Self::Held(partial) => partial.cells.len,
             Self::Spilled(spilled) => spilled.cells,
+        }
+    }
+
+    pub fn peek(&self) -> Result<Cow<'_, Partial>> {
+        match self {
+            Self::Held(partial) => Ok(Cow::Borrowed(partial)),
+            Self::Spilled(spilled) => spilled.read().map(Cow::Owned),
         }
     }
 
@@ -75,6 +93,18 @@ impl Pile {
         (0..dimensions)
             .map(|at| self.values.get(at).map_or(0, |values| values.count(VALUE_COUNTER)))
             .collect()
+    }
+
+    /// Its counters of values, as bytes.
+    pub fn counters(&self) -> Vec<Vec<u8>> {
+        self.values.iter().map(|counter| sketch::write(counter, VALUE_COUNTER)).collect()
+    }
+
+    /// One that has just those counters.
+    pub fn counted(counters: &[Vec<u8>]) -> Result<Self> {
+        let mut values = Vec::new();
+        counters.iter().try_for_each(|counter| sketch::read(counter, VALUE_COUNTER, 0..1, &mut values))?;
+        Ok(Self { values, ..Self::default() })
     }
 
     pub fn absorb(&mut self, other: Self) {

@@ -43,6 +43,8 @@ pub struct Sought {
     listed: Vec<u32>,
     flags: Vec<u64>,
     pub missed: HashSet<u64>,
+    /// Keys that other processes sought, in order. Their rows have other numbers here.
+    keys: Vec<u64>,
 }
 
 impl Sought {
@@ -54,6 +56,12 @@ impl Sought {
         } else if self.listed.last() != Some(&row) {
             self.list(row, rows);
         }
+    }
+
+    pub fn add_keys(&mut self, keys: Vec<u64>) {
+        self.keys.extend(keys);
+        self.keys.sort();
+        self.keys.dedup();
     }
 
     fn list(&mut self, row: u32, rows: usize) {
@@ -138,7 +146,7 @@ impl Findings {
                 sought
                     .rows()
                     .filter_map(|row| self.of_rows.get(row).copied())
-                    .chain(sought.missed.iter().copied()),
+                    .chain(sought.missed.iter().chain(&sought.keys).copied()),
             );
         }
         earlier.sort();

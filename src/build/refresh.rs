@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::base::Base;
 use super::files::Files;
 use super::pile::{LEFT_OUT, Pile};
+use super::spark::Driver;
 use super::star::FACT;
 use crate::codec::record;
 use crate::error::{Error, Result};
@@ -21,6 +22,8 @@ const KEEP_HISTORY: &str = "undo that change, or say --keep-history to leave tho
 
 pub struct Refresh<'a> {
     pub base: Base<'a>,
+    /// With this, the files are aggregated on a cluster.
+    pub driver: Option<Driver<'a>>,
     /// The stored cube, if its segments can be used.
     earlier: Option<&'a Reader>,
     pub files: Files,
@@ -39,8 +42,18 @@ impl<'a> Refresh<'a> {
     pub fn new(base: Base<'a>, earlier: Option<&'a Reader>, files: Files, horizon: Option<i64>) -> Self {
         let segments = earlier.map_or(Vec::new(), |reader| reader.catalog().segments.clone());
         let (stale, suspects, pile) = Default::default();
-        let mut refresh =
-            Self { base, earlier, files, segments, stale, suspects, horizon, pile, rows_read: 0 };
+        let mut refresh = Self {
+            base,
+            driver: None,
+            earlier,
+            files,
+            segments,
+            stale,
+            suspects,
+            horizon,
+            pile,
+            rows_read: 0,
+        };
         for (tally, why) in std::mem::take(&mut refresh.files.removed) {
             tally.periods.iter().for_each(|&(start, _)| refresh.mark(start, &why));
         }
@@ -190,17 +203,24 @@ impl<'a> Refresh<'a> {
 
     /// Adds some files to the pile, and gives the tallies that they had.
     fn aggregate(&mut self, files: &[usize]) -> Result<Vec<Tally>> {
-        let table = self.base.star.sources[FACT]
-            .select(&Vec::from_iter(files.iter().filter_map(|&at| self.files.kept[at].listed)))?;
-        let budget = self.base.budget.less(3 * self.pile.heap_bytes());
-        let (pile, tallies) = Base { budget, ..self.base }.aggregate(&table, files.len())?;
+        let listed = Vec::from_iter(files.iter().filter_map(|&at| self.files.kept[at].listed));
+        let base = Base { budget: self.base.budget.less(3 * self.pile.heap_bytes()), ..self.base };
+        let (pile, counted) = match self.driver {
+            Some(driver) => driver.aggregate(base, &listed)?,
+            None => {
+                let (pile, tallies) =
+                    base.aggregate(&*base.star.sources[FACT].select(&listed)?, files.len())?;
+                (pile, tallies.into_iter().map(|tally| (tally, None)).collect())
+            }
+        };
         self.pile.absorb(pile);
-        self.rows_read += tallies.iter().map(|tally| tally.read).sum::<u64>();
-        Ok(files
-            .iter()
-            .zip(tallies)
-            .map(|(&at, tally)| std::mem::replace(&mut self.files.kept[at].record.tally, tally))
-            .collect())
+        let record = |(&at, (tally, hash)): (&usize, (Tally, Option<u64>))| {
+            let record = &mut self.files.kept[at].record;
+            record.fingerprint.hash = record.fingerprint.hash.or(hash);
+            self.rows_read += tally.read;
+            std::mem::replace(&mut record.tally, tally)
+        };
+        Ok(files.iter().zip(counted).map(record).collect())
     }
 
     /// Piles up the known files' rows in the stale ranges.

@@ -1,6 +1,5 @@
 //! A build from start to finish.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,12 +14,14 @@ use super::lookups::Lookups;
 use super::refresh::Refresh;
 use super::schema::{schema, widen_sums};
 use super::sources::sources;
+use super::spark::Driver;
 use super::star::{FACT, Star};
-use super::{Action, BuildOptions, BuildReport, SegmentChange, Stage, derived, disk};
+use super::targets::{Target, targets};
+use super::{BuildOptions, BuildReport, Stage, derived, disk};
 use crate::error::{Error, Result};
 use crate::lookup::Reader;
 use crate::model::{Definition, Design, TimeRange};
-use crate::source::{Source, named};
+use crate::source::{Source, named, needs_spark};
 use crate::store::{Catalog, Draft, FileRecord, Presence, Schema, SegmentInfo, SourceInfo, Tally, Writer};
 
 /// Brings a cube up to date with its definition and its files. Without a writer, only says how.
@@ -35,6 +36,13 @@ pub fn build(
     options.report(Stage::Tables, 0, 1);
     options.on_threads(|| {
         let sources = sources(definition, options, earlier.map(Reader::catalog))?;
+        match (&options.cluster, sources.iter().find_map(|source| source.table.spark_path())) {
+            (None, Some(path)) => return Err(needs_spark(path)),
+            (Some(_), _) if !options.tables.is_empty() => {
+                return Err(Error::invalid("a cluster cannot read a table in memory"));
+            }
+            _ => {}
+        }
         let earlier = earlier.zip(before.as_ref());
         Build { writer, earlier, definition, design: &design, options, sources: &sources, started }.run()
     })
@@ -52,21 +60,15 @@ struct Build<'a> {
     started: Instant,
 }
 
-/// A segment of the next version.
-struct Target {
-    range: TimeRange,
-    /// The positions of the stored segments that go into it.
-    stored: Vec<usize>,
-    /// `None` keeps the one stored segment.
-    change: Option<(Action, String)>,
-}
-
 impl Build<'_> {
     fn run(self) -> Result<BuildReport> {
         let mut files = self.files()?;
         if let Some(report) = self.without_reading(&mut files)? {
             return Ok(report);
         }
+        let driver =
+            self.options.cluster.as_deref().map(|cluster| Driver { cluster, definition: self.definition });
+        driver.iter().try_for_each(|driver| driver.survey(&self.sources[FACT]))?;
         let star = Star::bind(self.definition, self.design, self.sources)?;
         let carry = self.earlier.map(|(reader, before)| match self.options.rebuild {
             true => Err("a rebuild was asked for".to_owned()),
@@ -95,6 +97,7 @@ impl Build<'_> {
             parts: None,
         };
         let mut refresh = Refresh::new(base, usable.map(|(reader, _)| reader), files, horizon);
+        refresh.driver = driver;
         self.read(&mut refresh)?;
 
         let frozen = |((reader, _), carry): ((&Reader, _), &Carry)| {
@@ -104,13 +107,13 @@ impl Build<'_> {
             .zip(carry.as_ref())
             .map_or_else(|| refresh.pile.cardinalities(star.dimensions.len()), frozen);
         let schema = schema(&star, self.design, cardinalities);
-        if let (Some(writer), None) = (self.writer, &carry) {
+        if let (Some(writer), None, None) = (self.writer, &carry, driver) {
             disk::check(writer, base, &refresh.pile, &schema, self.definition);
         }
         let same_layout = usable
             .zip(carry.as_ref())
             .is_some_and(|((reader, _), carry)| carry.keeps_segments(reader.schema(), &schema));
-        let (targets, changes) = self.targets(&refresh, same_layout, afresh);
+        let (targets, changes) = targets(self.definition, &refresh, same_layout, afresh);
         let blank = |source: &Arc<Source>| Some((source.name.clone(), source.surveyed().ok()?.blank_rows));
         let blank_rows = self.sources.iter().filter_map(blank).filter(|&(_, rows)| rows > 0).collect();
         let (rows_read, catalog) = match self.writer.zip(draft.as_ref()) {
@@ -227,57 +230,6 @@ impl Build<'_> {
         Ok(())
     }
 
-    fn targets(
-        self,
-        refresh: &Refresh<'_>,
-        same_layout: bool,
-        afresh: Option<String>,
-    ) -> (Vec<Target>, Vec<SegmentChange>) {
-        let (calendar, mut changes) =
-            (Calendar::new(self.definition.segments.as_ref(), refresh.starts()), Vec::new());
-        let mut targets: Vec<(Target, usize)> = Vec::new();
-        for range in
-            BTreeSet::from_iter(refresh.piled().chain(refresh.segments.iter().map(|segment| segment.range)))
-        {
-            let stored = TimeRange::find(&refresh.segments, range.start, |segment| segment.range);
-            let change = match (refresh.stale.get(&range).or(afresh.as_ref()), refresh.pile.has(range)) {
-                _ if refresh.is_retired(range.start) => {
-                    Some((Action::Remove, "it is past the retention".to_owned()))
-                }
-                (Some(why), piled) => {
-                    Some((if piled { Action::Rebuild } else { Action::Remove }, why.clone()))
-                }
-                (None, true) => {
-                    Some((stored.map_or(Action::Add, |_| Action::Extend), refresh.files.new_in(range)))
-                }
-                (None, false) => (!same_layout)
-                    .then(|| (Action::Derive, "the definition or a type has changed".to_owned())),
-            };
-            let stored = Vec::from_iter(stored.filter(|_| !refresh.stale.contains_key(&range)));
-            match (change, targets.last_mut()) {
-                (Some((Action::Remove, why)), _) => {
-                    changes.push(SegmentChange::new(range, Action::Remove, why))
-                }
-                (_, Some((last, count)))
-                    if calendar
-                        .merged(range)
-                        .is_some_and(|longer| calendar.merged(last.range) == Some(longer)) =>
-                {
-                    (last.range.end, *count) = (range.end, *count + 1);
-                    last.stored.extend(stored);
-                    last.change = Some((Action::Merge, format!("{count} segments")));
-                }
-                (change, _) => targets.push((Target { range, stored, change }, 1)),
-            }
-        }
-        let targets = Vec::from_iter(targets.into_iter().map(|(target, _)| target));
-        changes.extend(targets.iter().filter_map(|target| {
-            target.change.as_ref().map(|(action, why)| SegmentChange::new(target.range, *action, why))
-        }));
-        changes.sort_by_key(|change| change.period);
-        (targets, changes)
-    }
-
     fn write(
         self,
         writer: &Writer,
@@ -289,9 +241,7 @@ impl Build<'_> {
     ) -> Result<Catalog> {
         let (Base { star, lookups, ids, budget, .. }, stored) =
             (refresh.base, self.earlier.map(|(reader, _)| reader));
-        let (left_out, records) =
-            (refresh.save_left_out(draft)?, self.records(std::mem::take(&mut refresh.files))?);
-        let id_maps = ids.iter().map(|map| map.save(draft)).collect::<Result<_>>()?;
+        let (left_out, files) = (refresh.save_left_out(draft)?, std::mem::take(&mut refresh.files));
         let site = Site {
             draft,
             schema: &schema,
@@ -310,7 +260,14 @@ impl Build<'_> {
                 own.iter().filter_map(|&at| Some((stored?.part(at), &refresh.segments[at]))).collect();
             contents.push(Content { range, stored, carry, periods: refresh.pile.take(range) });
         }
-        segments.extend(site.segments(contents)?);
+        if let Some(driver) = refresh.driver {
+            segments.extend(driver.segments(site, ids, &mut contents)?);
+        }
+        let id_maps = ids.iter().map(|map| map.save(draft)).collect::<Result<_>>()?;
+        // One large file is hashed by one thread.
+        let (written, records) = rayon::join(|| site.segments(contents), || self.records(files));
+        let records = records?;
+        segments.extend(written?);
         segments.sort_by_key(|segment| segment.range);
         let info = |(source, files): (&Arc<Source>, _)| Ok(source.surveyed()?.info(&source.name, files));
         let mut catalog = Catalog {

@@ -36,7 +36,8 @@ pub fn sources(
             built.skip(1).find(|built| name::same(&built.table, known[at]))
         };
         let source =
-            Source::new(known[at], definition.tables[listed].1.clone(), &definition.folder, expected.clone());
+            Source::new(known[at], definition.tables[listed].1.clone(), &definition.folder, expected.clone())
+                .through(options.cluster.clone());
         Ok(Arc::new(source.since(built.filter(|built| !was_in_memory(built)).cloned(), read_alike)))
     };
     used.iter().enumerate().map(source).collect()

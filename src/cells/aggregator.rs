@@ -9,7 +9,6 @@ use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
 use super::Cells;
-
 use crate::error::Result;
 use crate::measure::{Lane, StateKind, Targets};
 use crate::speed::{bits_of, run_count, run_ends, vectorised};

@@ -16,7 +16,7 @@ const PARALLEL_FROM: usize = 1 << 16;
 
 /// Columns are shared, so a clone is cheap, and a roll-up that moves nothing copies nothing.
 /// Operations take the cells, and free each column as soon as they have done with it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Cells {
     pub len: usize,
     pub keys: Vec<Arc<Vec<u32>>>,

@@ -3,12 +3,20 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use cubekv::Fallback;
 
 use super::output::Format;
 
+const FIRST_STEPS: &str = "\
+First steps:
+  cubekv init orders.csv shops.csv > cube.toml    guess a definition, and look it over
+  cubekv build cube.toml                          again whenever the files change
+  cubekv query \"select count(*) from orders\"
+  cubekv serve                                    then open http://127.0.0.1:7070";
+
 /// Pre-aggregates a star schema into cuboids in RocksDB, and looks them up.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = FIRST_STEPS)]
 pub struct Arguments {
     /// The folder that holds the cubes
     #[arg(long, global = true, env = "CUBEKV_STORE", default_value = "cubekv-store", value_name = "DIR")]
@@ -116,6 +124,31 @@ pub enum Command {
         #[arg(long)]
         replace: bool,
     },
+    /// Send cubes to object storage, for replicas to follow
+    Publish {
+        /// s3://BUCKET/PATH, or a folder
+        url: String,
+        /// The cubes to send [default: all]
+        cubes: Vec<String>,
+        /// Remove from there the cubes that this store lacks
+        #[arg(long)]
+        prune: bool,
+    },
+    /// Make the store a replica of what is published, as `serve --follow` does all the time
+    Fetch {
+        /// s3://BUCKET/PATH, or a folder
+        url: String,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Run one task of a build on Spark
+    #[command(hide = true)]
+    Task {
+        job: PathBuf,
+        number: usize,
+        #[command(flatten)]
+        settings: WriteSettings,
+    },
     /// Write all the cells of one cuboid
     Export {
         cube: String,
@@ -150,6 +183,9 @@ pub struct BuildArguments {
     /// Warn if a new cube will take more than this, as in 20GB [default: the disk's free space]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub disk: Option<usize>,
+    /// The socket of tools/spark/build.py
+    #[arg(long, hide = true)]
+    pub cluster: Option<PathBuf>,
     #[command(flatten)]
     pub settings: WriteSettings,
 }
@@ -199,6 +235,28 @@ pub struct SqlSettings {
     /// The memory that a query on source files may take, as in 512MB or 4GB
     #[arg(long, default_value = "4GB", value_name = "SIZE", value_parser = size)]
     pub memory: usize,
+    #[command(flatten)]
+    pub fallback: FallbackArguments,
+}
+
+#[derive(Args)]
+pub struct FallbackArguments {
+    /// Send the queries that need fact files to Hive or Spark SQL, at jdbc:hive2://HOST:PORT/DATABASE
+    #[arg(long, env = "CUBEKV_FALLBACK", hide_env_values = true, value_name = "URL")]
+    fallback: Option<String>,
+    /// The fallback's SQL: hive or spark
+    #[arg(long, env = "CUBEKV_FALLBACK_DIALECT", default_value = "hive", value_name = "NAME")]
+    fallback_dialect: cubekv::Dialect,
+    /// The client that sends them
+    #[arg(long, env = "CUBEKV_BEELINE", default_value = "beeline", value_name = "PROGRAM")]
+    beeline: PathBuf,
+}
+
+impl FallbackArguments {
+    pub fn endpoint(&self) -> cubekv::Result<Option<Fallback>> {
+        let endpoint = |url| Ok(Fallback::new(url, self.fallback_dialect)?.beeline(&self.beeline));
+        self.fallback.as_deref().filter(|url| !url.is_empty()).map(endpoint).transpose()
+    }
 }
 
 pub fn size(text: &str) -> Result<usize, &'static str> {

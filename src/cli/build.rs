@@ -21,6 +21,7 @@ pub fn build(store: &Store, arguments: &BuildArguments, format: Format) -> Resul
         None => options,
     };
     let options = arguments.disk.into_iter().fold(options, |options, bytes| options.disk(bytes as u64));
+    let options = arguments.cluster.as_deref().into_iter().try_fold(options, BuildOptions::cluster)?;
     run(store, &Definition::read(&arguments.definition)?, options, &arguments.settings, format).map(drop)
 }
 

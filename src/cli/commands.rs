@@ -1,14 +1,16 @@
 //! Each command, as calls to the library.
 
+use std::io::Write;
 use std::path::Path;
 
-use cubekv::{Cube, CuboidId, Definition, Error, ErrorKind, Result, Store, Value, Verified};
+use clap::CommandFactory;
+use cubekv::{BuildOptions, Cube, CuboidId, Definition, Error, ErrorKind, Result, Store, Value, Verified};
 use serde_json::json;
 
 use super::arguments::{Arguments, Command, ScanArguments};
 use super::output::{Format, counts, print_json, print_rows, rows_of, stdout, texts, write_rows};
 use super::save::save;
-use super::{build, demo, lab, query, segments, stats};
+use super::{build, demo, lab, query, replica, segments, stats};
 
 const NULL: &str = "\\N";
 
@@ -40,6 +42,22 @@ pub fn run(Arguments { store, format, no_log, command }: Arguments) -> Result<()
         Command::Restore { folder, cubes, replace } => store
             .restore(folder, &borrowed(&cubes), replace)
             .map(|names| eprintln!("restored {}", names.join(", "))),
+        Command::Publish { url, cubes, prune } => store
+            .publish(&url, &borrowed(&cubes), prune)
+            .map(|sent| eprintln!("{}", replica::describe("published", &sent))),
+        Command::Fetch { url } => {
+            store.follow(&url)?.fetch().map(|fetched| eprintln!("{}", replica::describe("fetched", &fetched)))
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "cubekv", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
+        Command::Task { job, number, settings } => {
+            build::with_progress(BuildOptions::default(), &settings, |options| {
+                cubekv::run_task(&job, number, options)
+            })
+        }
         Command::Export { cube, by, cuboid, output } => {
             export(&store.cube(&cube)?.snapshot()?, by, cuboid, output.as_deref(), format)
         }

@@ -7,6 +7,7 @@ mod demo;
 mod lab;
 mod output;
 mod query;
+mod replica;
 mod save;
 mod segments;
 mod serve;

@@ -14,8 +14,13 @@ use super::output::{
 };
 use super::save::save;
 
-fn session(store: &Store, settings: &SqlSettings) -> Session {
-    store.session().cube_only(settings.cube_only).as_built(settings.as_built).memory_limit(settings.memory)
+fn session(store: &Store, settings: &SqlSettings) -> Result<Session> {
+    let session = store.session().cube_only(settings.cube_only).as_built(settings.as_built);
+    Ok(settings
+        .fallback
+        .endpoint()?
+        .into_iter()
+        .fold(session.memory_limit(settings.memory), Session::fallback))
 }
 
 fn script(sql: String) -> Result<String> {
@@ -33,7 +38,7 @@ pub fn run(
     output: Option<&Path>,
     format: Format,
 ) -> Result<()> {
-    let mut session = session(store, settings);
+    let mut session = session(store, settings)?;
     match (sql, output) {
         (Some(sql), Some(path)) => save(path, |write| {
             session.run(&script(sql)?, |rows| {
@@ -88,7 +93,7 @@ pub fn rewrite(store: &Store, sql: String, dialect: Dialect, format: Format) -> 
 }
 
 pub fn explain(store: &Store, settings: &SqlSettings, sql: String, format: Format) -> Result<()> {
-    session(store, settings).run(&script(sql)?, |mut rows| {
+    session(store, settings)?.run(&script(sql)?, |mut rows| {
         rows.by_ref().try_for_each(|batch| batch.map(drop))?;
         let report = rows.report();
         let totals = [

@@ -9,7 +9,8 @@ use cubekv::server::{Options, Server, Tls};
 use cubekv::{Error, ErrorKind, Result, Store};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::arguments::size;
+use super::arguments::{FallbackArguments, size};
+use super::replica;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -34,6 +35,12 @@ pub struct Arguments {
     /// Answer from cubes even if their source files have changed
     #[arg(long)]
     as_built: bool,
+    /// Serve, as built, what is published at s3://BUCKET/PATH or in a folder, with the store as its copy
+    #[arg(long, value_name = "URL")]
+    follow: Option<String>,
+    /// How long to wait between two looks at what is published
+    #[arg(long, default_value_t = 1, value_name = "SECONDS", requires = "follow", value_parser = clap::value_parser!(u64).range(1..))]
+    follow_every: u64,
     /// Fail rather than read a fact table's files
     #[arg(long)]
     cube_only: bool,
@@ -46,6 +53,8 @@ pub struct Arguments {
     /// The most clients on each of the two addresses
     #[arg(long, default_value_t = Options::default().connections, value_name = "N")]
     connections: usize,
+    #[command(flatten)]
+    fallback: FallbackArguments,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -63,7 +72,9 @@ fn password(file: Option<PathBuf>) -> Result<Option<String>> {
 pub fn run(store: &Store, arguments: Arguments) -> Result<()> {
     let mut options = Options::default();
     (options.pg, options.http, options.hosts) = (arguments.pg, arguments.http, arguments.host);
-    (options.as_built, options.cube_only) = (arguments.as_built, arguments.cube_only);
+    (options.as_built, options.cube_only) =
+        (arguments.as_built || arguments.follow.is_some(), arguments.cube_only);
+    options.fallback = arguments.fallback.endpoint()?;
     (options.timeout, options.connections) = (Duration::from_secs(arguments.timeout), arguments.connections);
     options.memory = arguments.memory.unwrap_or(options.memory);
     options.password = password(arguments.password_file)?;
@@ -71,6 +82,7 @@ pub fn run(store: &Store, arguments: Arguments) -> Result<()> {
         arguments.tls_cert.zip(arguments.tls_key).map(|(certificate, key)| Tls { certificate, key });
 
     let server = Server::bind(store, options.clone())?;
+    let replica = arguments.follow.map(|url| replica::ready(store, &url)).transpose()?;
     let (pg, http) = (server.pg_address()?, server.http_address()?);
     let (cubes, scheme) = (store.cubes()?.len(), if options.tls.is_some() { "https" } else { "http" });
     if let (Some(address), None) = (options.exposed(), &options.tls) {
@@ -82,6 +94,7 @@ pub fn run(store: &Store, arguments: Arguments) -> Result<()> {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         eprintln!("serving {cubes} cube(s) at postgresql://{pg} and {scheme}://{http}");
+        replica.into_iter().for_each(|own| replica::follow(own, Duration::from_secs(arguments.follow_every)));
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         eprintln!("stopping when the running queries have finished; Ctrl-C stops now");
         tokio::spawn(async move {

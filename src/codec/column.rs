@@ -311,7 +311,7 @@ impl<'a> Column<'a> {
     /// The text of a row, where this column holds the ends and `bytes` the texts.
     pub(super) fn text(self, bytes: Self, row: usize) -> Option<&'a str> {
         let (start, end) = (row.checked_sub(1).map_or(0, |before| self.get(before)), self.get(row));
-        let texts = &bytes.body[bytes.slot.start as usize..][..bytes.slot.span as usize];
+        let texts = bytes.body[bytes.slot.start as usize..].get(..bytes.slot.span as usize)?;
         let text = texts.get(start as usize / 2..end as usize / 2).filter(|_| end % 2 == 0)?;
         std::str::from_utf8(text).ok()
     }

@@ -37,14 +37,15 @@ impl KeyWords {
         word
     }
 
-    /// A position, from `from` on, before which every key is below `key`. Unless keys share a word,
-    /// it is nearly always that of the first key that is not.
+    /// A position, from `from` on, before which every key is below `key`, and whether the key there may be too.
+    /// That takes two keys that share a word.
     #[inline(always)]
-    pub fn skip(&self, from: usize, key: &[u32]) -> usize {
+    pub fn skip(&self, from: usize, key: &[u32]) -> (usize, bool) {
         let word = self.word(key);
-        match self.words.get(from) {
+        let at = match self.words.get(from) {
             Some(&next) if from > 0 && next >= word => from,
             _ => from + self.words[from..].partition_point(|&other| other < word),
-        }
+        };
+        (at, self.words.get(at) == Some(&word))
     }
 }

@@ -28,4 +28,6 @@ pub use rowkey::{KeyLayout, Shard};
 pub use value_set::ValueSet;
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;

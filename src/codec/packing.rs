@@ -50,8 +50,8 @@ impl Plane<'_> {
         let window = if row < self.count / BLOCK * BLOCK {
             let bit = row % BLOCK / 4 * bits;
             let words: &[u8; 20] = self.window(row / BLOCK * 16 * bits + bit / 32 * 16 + row % 4 * 4);
-            let word = |at: usize| u64::from(u32::from_le_bytes([0, 1, 2, 3].map(|byte| words[at + byte])));
-            (word(0) | word(16) << 32) >> (bit % 32)
+            let &[a, b, c, d, .., e, f, g, h] = words;
+            u64::from_le_bytes([a, b, c, d, e, f, g, h]) >> (bit % 32)
         } else {
             u64::from_le_bytes(*self.window(row * bits / 8)) >> (row * bits % 8)
         };

@@ -6,7 +6,6 @@ use std::ops::{Deref, Range};
 use smallvec::SmallVec;
 
 use super::column::{Column, ColumnWriter, Header, Rows, Slot};
-
 use super::packing::{self, Plane};
 use super::{record, sketch};
 use crate::error::{Error, Result};
@@ -16,6 +15,8 @@ use crate::speed::{partition_point, vectorised};
 
 const FENCES: usize = 64;
 const INLINE_SLOTS: usize = 16;
+/// Constant columns take no bytes, so damage could claim any number of rows. A full histogram has half of these.
+const MOST_ROWS: usize = 1 << 20;
 
 /// Where a state lies among a page's state columns.
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +67,7 @@ impl PageWriter {
         let bits = |float: f64| i128::from(float.to_bits() as i64);
         let columns = &mut self.columns;
         match lane {
-            Lane::Sums(Sums::Narrow { bound: 0, .. }) => columns.narrow(&[0]),
+            Lane::Sums(Sums::Zeros(_) | Sums::Narrow { bound: 0, .. }) => columns.narrow(&[0]),
             Lane::Sums(Sums::Narrow { values, .. }) => columns.narrow(&values[rows]),
             Lane::Sums(Sums::Wide(values)) | Lane::Greatest(values) => {
                 columns.wide(values[rows].iter().copied())
@@ -133,12 +134,14 @@ pub struct Page {
 impl Page {
     /// Reads a page whose last cell has the limbs `key`, and which has `state_columns` after them.
     pub fn decode(bytes: &[u8], key: &[u32], state_columns: usize) -> Result<Self> {
-        let page = Self::parse(bytes, key).filter(|page| page.slots.len() == key.len() + state_columns);
+        let page =
+            Self::parse(bytes, key, MOST_ROWS).filter(|page| page.slots.len() == key.len() + state_columns);
         page.ok_or_else(|| Error::damaged("a page"))
     }
 
-    fn parse(bytes: &[u8], key: &[u32]) -> Option<Self> {
-        let ((cells, headers), mut stored) = record::read::<(u32, Vec<Header>)>(bytes)?;
+    fn parse(bytes: &[u8], key: &[u32], most: usize) -> Option<Self> {
+        let head = record::read::<(u32, Vec<Header>)>(bytes);
+        let ((cells, headers), mut stored) = head.filter(|&((cells, _), _)| cells as usize <= most)?;
         let (cells, mut body, mut slots) =
             (cells as usize, Vec::with_capacity(stored.len() * 3 / 2), SmallVec::new());
         let implied = key.iter().filter(|_| cells == 1).map(|&limb| Header::Constant(limb.into()));
@@ -167,7 +170,8 @@ impl Page {
 
     /// Reads a page of dictionary values.
     pub(super) fn decode_values(bytes: &[u8]) -> Option<Values> {
-        let page = Self::parse(bytes, &[])?;
+        // They are distinct, so all but the first take a bit at least.
+        let page = Self::parse(bytes, &[], 8 * bytes.len())?;
         let value = |row| match page.slots.len() {
             1 => Some(Datum::Number(page.column(0).get(row))),
             2 => page.column(0).text(page.column(1), row).map(Datum::Text),

@@ -5,7 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The limit keeps a damaged length from becoming a huge allocation.
-const CONFIG: Configuration<LittleEndian, Varint, Limit<{ 1 << 30 }>> = standard().with_limit();
+const LIMIT: usize = 1 << 30;
+const CONFIG: Configuration<LittleEndian, Varint, Limit<LIMIT>> = standard().with_limit();
 
 pub fn write(record: &impl Serialize, out: &mut Vec<u8>) {
     bincode::serde::encode_into_std_write(record, out, CONFIG).expect("records hold only plain data");
@@ -32,7 +33,11 @@ pub fn from_gaps(mut gaps: Vec<u64>) -> Vec<u64> {
 
 /// A record of any size, whose bytes a checksum has vouched for.
 pub fn read_trusted<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    bincode::serde::decode_from_slice(bytes, standard()).ok().map(|(record, _)| record)
+    // The limit counts up to 16 bytes for each that is stored.
+    match bytes.len() < LIMIT / 16 {
+        true => read(bytes).map(|(record, _)| record),
+        false => bincode::serde::decode_from_slice(bytes, standard()).ok().map(|(record, _)| record),
+    }
 }
 
 /// Appends a byte string after its length.

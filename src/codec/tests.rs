@@ -283,3 +283,18 @@ fn ranks_give_back_their_numbers() {
         assert_eq!((codes[0], &codes[1..]), (0, &numbers[..]));
     }
 }
+
+#[test]
+fn a_value_set_numbers_near_and_far_integers_alike() {
+    let (mut random, mut set, mut order) = (Rng::with_seed(4), ValueSet::default(), Vec::new());
+    for _ in 0..5000 {
+        let number =
+            [random.i128(-300..300), random.i128(0..90_000), i128::MIN + 7, i128::MAX][random.usize(..4)];
+        order.extend((!order.contains(&number)).then_some(number));
+        let expected = order.iter().position(|&own| own == number).map(|at| at as u32 + 1);
+        assert_eq!(
+            (Some(set.insert(Datum::Number(number))), set.find(Datum::Number(number))),
+            (expected, expected)
+        );
+    }
+}

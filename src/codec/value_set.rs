@@ -14,7 +14,14 @@ pub struct ValueSet {
     values: Values,
     positions: HashTable<u32>,
     hasher: RandomState,
+    /// The numbers of the integers near the first, by their distance from it. Zero is not known.
+    near: Vec<u32>,
+    first: i128,
 }
+
+/// `near` may have this many slots for each value, and at least `LEAST_NEAR`.
+const NEAR_PER_VALUE: usize = 16;
+const LEAST_NEAR: usize = 1 << 12;
 
 #[inline(always)]
 fn hash(state: &RandomState, datum: Datum<'_>) -> u64 {
@@ -34,7 +41,7 @@ impl ValueSet {
         for at in 0..values.len() as u32 {
             positions.insert_unique(hash_at(&at), at, hash_at);
         }
-        Self { values, positions, hasher }
+        Self { values, positions, hasher, ..Self::default() }
     }
 
     /// The value numbered n is at position n - 1.
@@ -52,9 +59,37 @@ impl ValueSet {
         found.map(|at| at + 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, datum: Datum<'_>) -> u32 {
-        let Self { values, positions, hasher } = self;
+        let Datum::Number(number) = datum else { return self.hashed(datum) };
+        match self.near.get(self.slot(number)) {
+            Some(&known @ 1..) => known,
+            _ => self.remember(number),
+        }
+    }
+
+    /// Distances below and above take turns.
+    #[inline(always)]
+    fn slot(&self, number: i128) -> usize {
+        let distance = number.wrapping_sub(self.first);
+        usize::try_from((distance << 1 ^ distance >> 127) as u128).unwrap_or(usize::MAX)
+    }
+
+    fn remember(&mut self, number: i128) -> u32 {
+        if self.near.is_empty() {
+            self.first = number;
+        }
+        let (slot, found) = (self.slot(number), self.hashed(Datum::Number(number)));
+        if slot < LEAST_NEAR.max(NEAR_PER_VALUE * self.values.len()) {
+            self.near.resize(self.near.len().max(slot + 1), 0);
+            self.near[slot] = found;
+        }
+        found
+    }
+
+    #[inline]
+    fn hashed(&mut self, datum: Datum<'_>) -> u32 {
+        let Self { values, positions, hasher, .. } = self;
         let value = |at: &u32| values.get(*at as usize);
         match positions.entry(
             hash(hasher, datum),
@@ -71,6 +106,6 @@ impl ValueSet {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.values.heap_bytes() + self.positions.allocation_size()
+        self.values.heap_bytes() + self.positions.allocation_size() + size_of_val(&self.near[..])
     }
 }

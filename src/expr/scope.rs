@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
-
 use datafusion::common::{Column, DFSchema, DFSchemaRef, TableReference};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
@@ -185,7 +184,7 @@ impl Scope {
     /// A table may go by its name without its schema, if no other does.
     fn table(&self, qualifier: &str) -> Result<usize> {
         let qualifier = qualifier.strip_prefix("default.").unwrap_or(qualifier);
-        let short = |role: &String| role.rsplit('.').next() == Some(qualifier);
+        let short = |role: &String| name::last(role) == qualifier;
         match self.roles.iter().position(short) {
             Some(table) if self.roles.iter().filter(|role| short(role)).count() == 1 => Ok(table),
             _ => name::position("table", qualifier, self.roles.iter().map(String::as_str)),

@@ -5,7 +5,7 @@ use std::path::Path;
 use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
 
 use crate::error::Result;
-use crate::model::Definition;
+use crate::model::{Definition, Reach, name};
 
 const LINE_CHARS: usize = 108;
 
@@ -50,7 +50,9 @@ fn comment(start: &str, text: &str) -> String {
 /// A path that holds wherever the definition is saved, or else beside the files in the working directory.
 pub(super) fn portable(path: &Path) -> Result<String> {
     let plain = path.strip_prefix(".").unwrap_or(path);
-    let kept = if plain.components().count() == 1 { plain.to_owned() } else { std::path::absolute(path)? };
+    let is_url = Reach::of(&path.to_string_lossy()) != Reach::Disk;
+    let kept =
+        if is_url || plain.components().count() == 1 { plain.to_owned() } else { std::path::absolute(path)? };
     Ok(kept.to_string_lossy().into_owned())
 }
 
@@ -60,7 +62,7 @@ pub(super) fn quoted(name: &str) -> String {
         && name.starts_with(|first: char| !first.is_ascii_digit());
     match word && ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_err() {
         true => name.to_owned(),
-        false => format!("\"{}\"", name.replace('"', "\"\"")),
+        false => name::quoted(name),
     }
 }
 
@@ -72,6 +74,6 @@ pub(super) fn fresh_name<'a>(text: &str, taken: impl Iterator<Item = &'a String>
     let stem =
         if words.is_empty() { "unnamed".to_owned() } else { words.join("_").chars().take(48).collect() };
     let mut names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
-    let is_free = |name: &String| !taken.clone().any(|other| crate::model::name::same(other, name));
+    let is_free = |name: &String| !taken.clone().any(|other| name::same(other, name));
     names.find(is_free).expect("the numbers do not end")
 }

@@ -1,9 +1,11 @@
 //! A read's cells, still as codes and states, and their values.
 
+use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::compute::SortOptions;
 use smallvec::SmallVec;
 
 use super::{Part, ReadStats};
@@ -11,7 +13,7 @@ use crate::cells::{Cells, Partial, distinct};
 use crate::codec::{Shard, rowkey::Key};
 use crate::error::{Error, Result};
 use crate::measure::{Lane, Measure};
-use crate::model::{CuboidId, Values, for_each_datum, to_array, values_of};
+use crate::model::{ColumnType, CuboidId, Datum, Values, for_each_datum, to_array, values_of};
 use crate::store::Schema;
 
 /// Cells sorted by the request's dimensions.
@@ -95,6 +97,34 @@ impl Answer<'_> {
 
     pub fn measure(&self, measure: &Measure) -> Result<ArrayRef> {
         measure.finish_all(self.cells.len, |state| self.lane(state))
+    }
+
+    /// Drops cells that cannot be among the first `count` by a measure, before their values are made.
+    /// All that tie with the last of those stay, for a later key to choose among.
+    pub fn keep_leading(&mut self, measure: &Measure, order: SortOptions, count: usize) {
+        if measure.result == ColumnType::Text || count == 0 || count > self.cells.len / 4 {
+            return;
+        }
+        let rank = |datum: Option<Datum<'_>>| match datum.and_then(Datum::number) {
+            Some(number) if order.descending => !number,
+            Some(number) => number,
+            None if order.nulls_first => i128::MIN,
+            None => i128::MAX,
+        };
+        let (mut first, mut last, mut kept) = (BinaryHeap::new(), i128::MAX, Vec::new());
+        for (cell, rank) in (0..).zip(measure.finish_each(self.cells.len, |state| self.lane(state)).map(rank))
+        {
+            if rank <= last {
+                kept.push((cell, rank));
+                first.push(rank);
+                if first.len() > count {
+                    first.pop();
+                    last = first.peek().copied().unwrap_or(last);
+                }
+            }
+        }
+        let rows = Vec::from_iter(kept.into_iter().filter(|&(_, rank)| rank <= last).map(|(cell, _)| cell));
+        self.cells = std::mem::take(&mut self.cells).take(&rows);
     }
 
     /// Each cell's rowkey in the stored cuboid of the request's dimensions.

@@ -7,6 +7,7 @@ use quick_cache::Weighter;
 
 use crate::codec::{Page, ValueSet};
 use crate::error::Result;
+use crate::speed::prefetch;
 use crate::store::{BlockCache, Segment};
 
 const TYPICAL_ENTRY_BYTES: usize = 16 << 10;
@@ -22,10 +23,25 @@ pub struct Cache {
     pub(super) blocks: BlockCache,
 }
 
-#[derive(Clone)]
 enum Entry {
     Page(Arc<Page>),
     Values(Arc<ValueSet>),
+}
+
+impl Clone for Entry {
+    /// Counting a reference waits for memory, so the rest of a page's header is asked for first.
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        match self {
+            Self::Page(page) => {
+                (0..size_of::<Page>())
+                    .step_by(64)
+                    .for_each(|at| prefetch(Arc::as_ptr(page).cast::<u8>().wrapping_add(at)));
+                Self::Page(page.clone())
+            }
+            Self::Values(values) => Self::Values(values.clone()),
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -61,10 +61,10 @@ impl PageIndex {
     }
 
     /// The first page, from `from` on, that can hold `target` or a greater key.
-    #[inline]
+    #[inline(always)]
     pub fn seek(&self, from: usize, target: &[u32]) -> Option<usize> {
-        let mut page = self.words.skip(from, target);
-        if page < self.pages && self.key(page) < target {
+        let (mut page, unsure) = self.words.skip(from, target);
+        if unsure && self.key(page) < target {
             page = partition_point(page + 1..self.pages, |page| self.key(page) < target);
         }
         (page < self.pages).then_some(page)

@@ -8,7 +8,7 @@ use super::{Part, Reader, Request, Select};
 use crate::codec::Shard;
 use crate::error::{Error, Result};
 use crate::measure::{Measure, StateValue};
-use crate::model::{TimeRange, Value};
+use crate::model::{ColumnType, Datum, TimeRange, Value};
 
 #[derive(Clone, Debug)]
 pub struct Point {
@@ -19,14 +19,17 @@ pub struct Point {
     places: Option<Vec<usize>>,
     /// Which of the dimensions picks the segment, if there are several.
     time: Option<usize>,
+    /// Whether one of them has grains.
+    timed: bool,
 }
 
 impl Point {
     pub fn new(reader: &Reader, dimensions: Vec<usize>, measures: Vec<Measure>) -> Self {
         let (schema, segments) = (reader.schema(), &reader.catalog().segments);
+        let timed = dimensions.iter().any(|&at| schema.dimensions[at].grain.is_some());
         let Some(part) = (0..segments.len()).max_by_key(|&at| segments[at].rows).map(|at| reader.part(at))
         else {
-            return Self { dimensions, measures, cuboid: schema.base(), places: None, time: None };
+            return Self { dimensions, measures, cuboid: schema.base(), places: None, time: None, timed };
         };
         let id = schema.holding(dimensions.iter().copied());
         let one_value = |dimension| {
@@ -51,6 +54,7 @@ impl Point {
             measures,
             places,
             time,
+            timed,
         }
     }
 
@@ -92,19 +96,37 @@ impl Point {
             reader.usage.point(reader.schema().cuboids[self.cuboid].id, &self.dimensions, count);
         }
         let cuboid = part.cuboid(self.cuboid);
-        let mut key: SmallVec<[u32; 16]> = smallvec![0; cuboid.state.layout.limbs()];
+        let mut key = match cuboid.state.layout.limbs() {
+            limbs @ ..=16 => SmallVec::from_buf_and_len([0; 16], limbs),
+            limbs => smallvec![0; limbs],
+        };
         let (mut shard, mut possible) = (Shard(0), true);
         for ((&at, &place), value) in self.dimensions.iter().zip(places).zip(values) {
             let dimension = part.stored(at);
-            let Some((datum, exact)) = dimension.datum(value)? else { continue };
-            possible &= exact && dimension.write_code(datum, &mut key[place..])?;
+            // Each arm has its own copy, since a datum that passes through memory stalls the processor.
+            let code = &mut key[place..];
+            possible &= match (dimension.kind(), value) {
+                (ColumnType::Text, Value::Text(text)) => dimension.write_code(Datum::Text(text), code)?,
+                (ColumnType::Integer, &Value::Integer(number)) => {
+                    dimension.write_code(Datum::Number(number), code)?
+                }
+                _ => match dimension.datum(value)? {
+                    Some((datum, exact)) => exact && dimension.write_code(datum, code)?,
+                    None => true,
+                },
+            };
             if reader.schema().shard_by == Some(at) {
-                shard = cuboid.shard_of(Some(datum));
+                shard = cuboid.shard_of(dimension.datum(value)?.map(|(datum, _)| datum));
             }
         }
         let page = if possible { cuboid.page_of(shard, &key)? } else { None };
-        let cell = page.as_ref().and_then(|page| Some((page, page.find(&key)?)));
-        Ok(cell.map(|(page, row)| self.finish(|state| page.state(reader.states[state], row))))
+        let Some((page, row)) = page.as_ref().and_then(|page| Some((page, page.find(&key)?))) else {
+            return Ok(None);
+        };
+        Ok(Some(self.finish(
+            #[inline(always)]
+            |state| page.state(reader.states[state], row),
+        )))
     }
 
     /// The measures of all the chosen cells together.
@@ -116,15 +138,14 @@ impl Point {
                 .filter(|&(at, _)| wanted(Some(at)))
                 .try_for_each(|(at, select)| sets.select(part, at, select))
         })?;
-        let timed = self.dimensions.iter().any(|&at| reader.schema().dimensions[at].grain.is_some());
-        let targets = if timed { reader.covered(&[], targets)? } else { targets };
+        let targets = if self.timed { reader.covered(&[], targets)? } else { targets };
         let reads = match &targets[..] {
             [] => {
                 return pairs()
                     .try_for_each(|(at, select)| select.check(&reader.schema().dimensions[at]))
                     .map(|()| None);
             }
-            &[(part, ref sets)] if !timed => [Read { part, cuboid: self.cuboid, sets }].into(),
+            &[(part, ref sets)] if !self.timed => [Read { part, cuboid: self.cuboid, sets }].into(),
             several => reader.routed(&[], several).1,
         };
         let answer = reader.read(&reads, Request { by: &[], measures: &self.measures })?;
@@ -134,8 +155,13 @@ impl Point {
         Ok(answer.matched.then(|| self.finish(|state| answer.lane(state).get(0))))
     }
 
-    #[inline]
-    fn finish<'a>(&self, state: impl Fn(usize) -> StateValue<'a>) -> Vec<Value<'static>> {
-        self.measures.iter().map(|measure| measure.value(&state)).collect()
+    /// A loop, since an iterator's adapters may be compiled apart from it, and then each state is a call.
+    #[inline(always)]
+    fn finish<'a>(&self, state: impl Fn(usize) -> StateValue<'a> + Copy) -> Vec<Value<'static>> {
+        let mut values = Vec::with_capacity(self.measures.len());
+        for measure in &self.measures {
+            values.push(measure.value(state));
+        }
+        values
     }
 }

@@ -65,6 +65,7 @@ impl Measure {
         let (argument_types, result) = (Vec::new(), ColumnType::Integer);
         Self { name, function: Function::CountRows, argument_types, result, state: State::ROWS, nulls: None }
     }
+
     /// An aggregate as SQL gives it, whose count of values is the first state and its own the next.
     pub fn alone(
         name: &str,
@@ -93,6 +94,7 @@ impl Measure {
     pub fn has_zero_sum(&self, lane: &Lane) -> bool {
         self.function == Function::Sum
             && match lane {
+                Lane::Sums(Sums::Zeros(zeros)) => !zeros.is_empty(),
                 Lane::Sums(Sums::Narrow { values, .. }) => values.contains(&0),
                 Lane::Sums(Sums::Wide(values)) => values.contains(&0),
                 Lane::FloatSums(values) => values.contains(&0.0),
@@ -158,12 +160,22 @@ impl Measure {
                 (0..len).map(|cell| self.leaders(count, own.get(cell))),
             )));
         }
-        let values = (0..len).map(|cell| {
+        to_array(&self.result, self.finish_each(len, lane)).within(|| &self.name)
+    }
+
+    /// The same as data, for any but `top_n`.
+    #[inline]
+    pub fn finish_each<'a>(
+        &self,
+        len: usize,
+        lane: impl Fn(usize) -> &'a Lane,
+    ) -> impl Iterator<Item = Option<Datum<'a>>> {
+        let own = lane(self.state);
+        (0..len).map(move |cell| {
             self.finish(
                 #[inline(always)]
                 |state| if state == self.state { own } else { lane(state) }.get(cell),
             )
-        });
-        to_array(&self.result, values).within(|| &self.name)
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Decimal64Type, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Decimal64Type, Int32Type, Int64Type};
 
 use super::leaders::Leader;
 use super::{Moments, Sketch, StateKind, StateValue, Sums, Targets, histogram};
@@ -32,6 +32,7 @@ pub enum Lane {
 macro_rules! with_values {
     ($lane:expr, $values:ident => $body:expr) => {
         match $lane {
+            Lane::Sums(Sums::Zeros($values)) => $body,
             Lane::Sums(Sums::Narrow { values: $values, .. }) => $body,
             Lane::Sums(Sums::Wide($values)) | Lane::Greatest($values) => $body,
             Lane::FloatSums($values) => $body,
@@ -85,11 +86,12 @@ impl Lane {
         match kind {
             StateKind::Rows => return Ok(Self::ones(len)),
             StateKind::Nulls => {
+                let Some(nulls) = argument.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
+                    return Ok(Self::empty(kind, len));
+                };
                 let mut values = vec![0; len];
-                let nulls = argument.logical_nulls().filter(|nulls| nulls.null_count() > 0);
-                nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| values[row] = 1));
-                let bound = nulls.map_or(0, |nulls| nulls.null_count() as u64);
-                return Ok(Self::Sums(Sums::Narrow { values, bound }));
+                (!nulls.inner()).set_indices().for_each(|row| values[row] = 1);
+                return Ok(Self::Sums(Sums::Narrow { values, bound: nulls.null_count() as u64 }));
             }
             _ if argument.data_type().is_null() => return Ok(Self::empty(kind, len)),
             StateKind::Sum => return Ok(Self::Sums(sums_of_rows(argument)?)),
@@ -187,7 +189,7 @@ impl Lane {
             rows.map(|row| values[row].clone()).collect()
         }
         match self {
-            Self::Sums(Sums::Narrow { bound: 0, .. }) => Self::Sums(Sums::zeros(rows.len())),
+            Self::Sums(Sums::Zeros(_) | Sums::Narrow { bound: 0, .. }) => Self::Sums(Sums::zeros(rows.len())),
             &Self::Sums(Sums::Narrow { ref values, bound }) => {
                 Self::Sums(Sums::Narrow { values: take(values, rows), bound })
             }
@@ -235,7 +237,7 @@ impl Lane {
 
     pub fn append(&mut self, other: Self) {
         match (self, other) {
-            (Self::Sums(sums), Self::Sums(more)) => sums.extend(&more, ..),
+            (Self::Sums(sums), Self::Sums(more)) => sums.extend(&more, 0..more.len()),
             (Self::FloatSums(values), Self::FloatSums(more)) => values.extend(more),
             (Self::Greatest(values), Self::Greatest(more)) => values.extend(more),
             (Self::Texts { values, .. }, Self::Texts { values: more, .. }) => values.extend(more),
@@ -292,6 +294,9 @@ fn leaders_of_rows(items: &dyn Array, weights: &dyn Array) -> Result<Vec<Sketch>
 
 fn sums_of_rows(argument: &dyn Array) -> Result<Sums> {
     let mut narrow = match argument.data_type() {
+        DataType::Int32 => {
+            argument.as_primitive::<Int32Type>().values().iter().map(|&value| value.into()).collect()
+        }
         DataType::Int64 => argument.as_primitive::<Int64Type>().values().to_vec(),
         DataType::Decimal64(..) => argument.as_primitive::<Decimal64Type>().values().to_vec(),
         _ => {

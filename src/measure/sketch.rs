@@ -135,6 +135,27 @@ impl Sketch {
         }
     }
 
+    /// The ids in a set of them, perhaps more than once.
+    pub fn ids(&self) -> impl Iterator<Item = u32> {
+        let (listed, bitmap) = match self {
+            Self::One(id) => (std::slice::from_ref(id), None),
+            Self::Listed(ids) => (&ids[..], None),
+            Self::Bitmap(bitmap) => (&[][..], Some(bitmap.iter())),
+            _ => (&[][..], None),
+        };
+        listed.iter().map(|&id| id as u32).chain(bitmap.into_iter().flatten())
+    }
+
+    /// Gives each id in a set of them a new one. No two may get the same.
+    pub fn rename(&mut self, new: impl Fn(u32) -> u32) {
+        match self {
+            Self::Empty => {}
+            Self::One(id) => *id = new(*id as u32).into(),
+            _ => *self = Self::Listed(self.ids().map(|id| new(id).into()).collect()),
+        }
+        self.settle(StateKind::Ids);
+    }
+
     /// How many ids all of `sets` have.
     pub fn count_common<'a>(sets: impl Iterator<Item = &'a Self>) -> u64 {
         let bitmap = |set: &Self| {

@@ -1,6 +1,6 @@
 //! Exact sums, in 64 bits while that is provably enough.
 
-use std::slice::SliceIndex;
+use std::ops::Range;
 
 use super::Targets;
 use crate::error::{Error, Result};
@@ -11,6 +11,8 @@ const LONG_RUN: u32 = 128;
 /// A column of exact sums.
 #[derive(Clone, Debug)]
 pub enum Sums {
+    /// All are zero, as most counts of NULLs stay. These take no memory.
+    Zeros(Vec<()>),
     /// `bound` is at least the total of the values' magnitudes and fits an `i64`, so no sum of
     /// any of them can overflow, and the additions need no check.
     Narrow {
@@ -22,7 +24,7 @@ pub enum Sums {
 
 impl Sums {
     pub fn zeros(len: usize) -> Self {
-        Self::Narrow { values: vec![0; len], bound: 0 }
+        Self::Zeros(vec![(); len])
     }
 
     pub fn of(values: Vec<i64>) -> Self {
@@ -46,6 +48,7 @@ impl Sums {
     #[inline]
     pub fn get(&self, at: usize) -> i128 {
         match self {
+            Self::Zeros(_) => 0,
             Self::Narrow { values, .. } => values[at].into(),
             Self::Wide(values) => values[at],
         }
@@ -54,6 +57,7 @@ impl Sums {
     /// The total of the values' magnitudes, which no sum of some of them can pass. It saturates.
     pub fn magnitude(&self) -> u64 {
         match self {
+            Self::Zeros(_) => 0,
             Self::Narrow { values, .. } => values.iter().map(|value| value.unsigned_abs()).sum(),
             Self::Wide(values) => values.iter().fold(0, |total: u64, value| {
                 total.saturating_add(value.unsigned_abs().try_into().unwrap_or(u64::MAX))
@@ -64,6 +68,9 @@ impl Sums {
     /// Makes room for additions whose magnitudes total `more`, in 64 bits if they fit.
     #[inline]
     fn reserve(&mut self, more: u128) {
+        if let (Self::Zeros(zeros), 1..) = (&*self, more) {
+            *self = Self::Narrow { values: vec![0; zeros.len()], bound: 0 };
+        }
         if let Self::Narrow { values, bound } = self {
             match i64::try_from(more.saturating_add((*bound).into())) {
                 Ok(total) => *bound = total as u64,
@@ -74,6 +81,7 @@ impl Sums {
 
     fn bound(&self) -> u128 {
         match self {
+            Self::Zeros(_) => 0,
             Self::Narrow { bound, .. } => (*bound).into(),
             Self::Wide(_) => u128::MAX,
         }
@@ -82,7 +90,7 @@ impl Sums {
     pub fn absorb(&mut self, other: &Self, targets: Targets<'_>) -> Result<()> {
         self.reserve(other.bound());
         match (self, other) {
-            (_, Self::Narrow { bound: 0, .. }) => Ok(()),
+            (Self::Zeros(_), _) | (_, Self::Zeros(_) | Self::Narrow { bound: 0, .. }) => Ok(()),
             (Self::Narrow { values: totals, .. }, Self::Narrow { values, .. }) => {
                 targets.merge(totals, values, |total, value| *total += value);
                 Ok(())
@@ -107,6 +115,7 @@ impl Sums {
         let magnitude = base.unsigned_abs().saturating_add(span.into());
         self.reserve(magnitude.saturating_mul(offsets.len() as u128));
         match (self, targets) {
+            (Self::Zeros(_), _) => {}
             (Self::Wide(totals), _) => {
                 return add_checked(totals, offsets, targets, |offset| base + i128::from(offset));
             }
@@ -120,12 +129,20 @@ impl Sums {
         Ok(())
     }
 
-    pub fn extend<R>(&mut self, other: &Self, rows: R)
-    where
-        R: SliceIndex<[i64], Output = [i64]> + SliceIndex<[i128], Output = [i128]>,
-    {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Zeros(zeros) => zeros.len(),
+            Self::Narrow { values, .. } => values.len(),
+            Self::Wide(values) => values.len(),
+        }
+    }
+
+    pub fn extend(&mut self, other: &Self, rows: Range<usize>) {
         self.reserve(other.bound());
         match (self, other) {
+            (Self::Zeros(zeros), _) => zeros.resize(zeros.len() + rows.len(), ()),
+            (Self::Narrow { values, .. }, Self::Zeros(_)) => values.resize(values.len() + rows.len(), 0),
+            (Self::Wide(values), Self::Zeros(_)) => values.resize(values.len() + rows.len(), 0),
             (Self::Narrow { values, .. }, Self::Narrow { values: more, .. }) => values.extend(&more[rows]),
             (Self::Wide(values), Self::Narrow { values: more, .. }) => {
                 values.extend(more[rows].iter().map(|&v| i128::from(v)))

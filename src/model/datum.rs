@@ -75,6 +75,7 @@ impl<'a> Datum<'a> {
     pub fn text(self) -> Option<&'a str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
+
     /// Two ids as one value, so that a key of several columns can be numbered a column at a time.
     #[inline]
     pub fn pair(so_far: u32, next: u32) -> Self {
@@ -250,6 +251,7 @@ fn numbers_as(kind: &ColumnType, numbers: Decimal128Array) -> Result<ArrayRef> {
         let array: PrimitiveArray<T> = numbers.try_unary(narrow)?;
         Ok(make_array(array.into_data().into_builder().data_type(kind.arrow()).build()?))
     }
+
     fn overflow(kind: &ColumnType) -> Error {
         Error::data(format!("overflow: the result does not fit {kind}"))
     }

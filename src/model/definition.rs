@@ -130,8 +130,11 @@ impl From<&str> for Dimension {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Table {
-    /// A file, a folder or a glob.
+    /// A file, a folder or a glob: on disk, or as a URL such as `s3://bucket/orders/`.
     pub path: String,
+    /// More such paths, for a table that lies in several places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
     /// The files' format, where their names do not tell.
     pub format: Option<Format>,
     /// SQL types for columns, in place of the inferred ones.
@@ -163,7 +166,8 @@ pub struct Table {
 impl Table {
     /// Whether the two would read one file in the same way.
     pub(crate) fn reads_like(&self, other: &Self) -> bool {
-        Self { path: other.path.clone(), expires: other.expires, ..self.clone() } == *other
+        Self { path: other.path.clone(), also: other.also.clone(), expires: other.expires, ..self.clone() }
+            == *other
     }
 }
 
@@ -217,7 +221,7 @@ impl Join {
 
     /// One of its table's columns, as SQL.
     pub(crate) fn column(&self, name: &str) -> String {
-        [self.role(), name].map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".")
+        [self.role(), name].map(super::name::quoted).join(".")
     }
 }
 

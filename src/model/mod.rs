@@ -3,6 +3,7 @@
 //! Everything here is computed from its arguments. Reading files and binding SQL are left to
 //! the modules above.
 
+mod checks;
 mod column_type;
 mod cuboid;
 mod datum;
@@ -11,9 +12,11 @@ mod design;
 mod encoding;
 mod facts;
 mod lattice;
+mod location;
 mod moment;
 pub(crate) mod name;
 mod period;
+mod positions;
 mod toml_form;
 mod value;
 mod zone;
@@ -30,6 +33,7 @@ pub(crate) use design::{Design, Segmenting};
 pub use encoding::Encoding;
 pub use facts::Fact;
 pub(crate) use facts::PART_MARK;
+pub(crate) use location::{Reach, check_url};
 pub(crate) use moment::Moment;
 pub(crate) use period::TimeRange;
 pub use period::{Age, Grain};

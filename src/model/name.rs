@@ -10,7 +10,20 @@ pub fn fold(name: &str) -> String {
 }
 
 pub fn same(a: &str, b: &str) -> bool {
-    a.eq_ignore_ascii_case(b) || fold(a) == fold(b)
+    match a.is_ascii() && b.is_ascii() {
+        true => a.trim().eq_ignore_ascii_case(b.trim()),
+        false => fold(a) == fold(b),
+    }
+}
+
+/// What follows the last point, as a column follows its table.
+pub fn last(name: &str) -> &str {
+    name.rsplit_once('.').map_or(name, |(_, last)| last)
+}
+
+/// As SQL writes any name.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 /// The position of `name` among `names`, or an error about an unknown `what`.

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 
 use serde::de::{self, DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-
 use toml::{Table, Value};
 
+use super::location::has_secret;
 use super::name;
 use crate::error::{Error, Result};
 
@@ -20,7 +20,16 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
             _ => String::new(),
         };
         let hint = if hint.ends_with('?') { hint.as_str() } else { "" };
-        Error::invalid(format!("{error}{hint}").trim_end())
+        let shown = error.to_string();
+        let secret =
+            ["secret", "password", "token", "access_key"].map(|word| shown.to_lowercase().contains(word));
+        match error.span().filter(|_| secret.contains(&true) || has_secret(&shown)) {
+            Some(span) => {
+                let line = text.bytes().take(span.start).filter(|&next| next == b'\n').count() + 1;
+                Error::invalid(format!("line {line}, which may hold a secret: {}", error.message()))
+            }
+            None => Error::invalid(format!("{shown}{hint}").trim_end()),
+        }
     })
 }
 

@@ -9,7 +9,7 @@ use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
 use datafusion::arrow::datatypes::{Date32Type, Decimal128Type, DecimalType};
 
-use super::{ColumnType, Datum, Moment, Precision, float_of, for_each_datum, order_of, to_array};
+use super::{ColumnType, Datum, Precision, Zone, float_of, for_each_datum, order_of, to_array};
 use crate::error::{Error, Result};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
@@ -140,11 +140,14 @@ impl ColumnType {
                 let name = zone.as_deref().unwrap_or("+00:00");
                 let time = string_to_datetime(&name.parse::<Tz>().ok()?, text).ok();
                 // Arrow has no instant for a wall time that the clocks skip or repeat.
-                time.map(|time| time.to_utc().into()).or_else(|| {
-                    let zone = Some(name).filter(|name| !name.starts_with(['+', '-']))?.parse().ok()?;
-                    let second = Moment::parse(text, zone, None).ok()?.instant(zone);
-                    Some(Value::Timestamp(i128::from(second) * NANOS_PER_SECOND))
-                })
+                let first = || {
+                    let wall = string_to_datetime(&Utc, text).ok()?;
+                    DateTime::from_timestamp(
+                        name.parse::<Zone>().ok()?.instant(wall.timestamp()),
+                        wall.nanosecond(),
+                    )
+                };
+                time.map(|time| time.to_utc()).or_else(first).map(Value::from)
             }
             Self::Time => string_to_time_nanoseconds(text).ok().map(Value::Time),
             Self::Integer | Self::Decimal { .. } | Self::Text => decimal(text),
@@ -236,5 +239,24 @@ value_from! {
 impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wall_time_that_is_skipped_or_repeated_has_its_first_instant() {
+        for (zone, text, utc) in [
+            ("Europe/Zurich", "2024-03-31 02:30:00", Some("2024-03-31T01:00:00")),
+            ("Europe/Zurich", "2024-10-27 02:30:00.25", Some("2024-10-27T00:30:00.250")),
+            ("Europe/Zurich", "2024-10-27T02:30:00+01:00", Some("2024-10-27T01:30:00")),
+            ("+05:30", "2024-10-27 02:30:00", Some("2024-10-26T21:00:00")),
+            ("+05:30", "2024-02-30 02:30:00", None),
+        ] {
+            let kind = ColumnType::Timestamp { unit: Precision::Nanosecond, zone: Some(zone.into()) };
+            assert_eq!(kind.parse(text).map(|value| value.to_string()).as_deref(), utc, "{text} in {zone}");
+        }
     }
 }

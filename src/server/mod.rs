@@ -77,6 +77,7 @@ impl Server {
         };
         let (pg, http) = (listen(options.pg)?, listen(options.http)?);
         let session = store.session().as_built(options.as_built).cube_only(options.cube_only);
+        let session = options.fallback.clone().into_iter().fold(session, Session::fallback);
         let service = Service {
             store: store.clone(),
             session: session.memory_limit(options.memory).guarded(),

@@ -12,6 +12,7 @@ use pgwire::tokio::tokio_rustls::rustls::pki_types::pem::PemObject;
 use pgwire::tokio::tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::error::{Error, Place, Result};
+use crate::sql::Fallback;
 
 const MOST_CONNECTIONS: usize = 100_000;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 86_400);
@@ -34,6 +35,8 @@ pub struct Options {
     pub as_built: bool,
     /// Whether it is an error for a query to read a fact table's files.
     pub cube_only: bool,
+    /// Where the queries go that would read a cube's fact files.
+    pub fallback: Option<Fallback>,
     /// The bytes that one query may take.
     pub memory: usize,
     /// The time that one query may take.
@@ -61,6 +64,7 @@ impl Default for Options {
             hosts: Vec::new(),
             as_built: false,
             cube_only: false,
+            fallback: None,
             memory: 1 << 30,
             timeout: Duration::from_secs(60),
             connections: 200,

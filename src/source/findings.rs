@@ -33,6 +33,33 @@ pub struct Finding {
     mismatch: Option<String>,
 }
 
+/// What some files have shown.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Survey {
+    pub(super) findings: Findings,
+    pub(super) rows: u64,
+    pub(super) blank_rows: u64,
+}
+
+impl Survey {
+    /// Adds what later files have shown, with the outcome of weighing them all together.
+    pub(super) fn absorb(&mut self, Self { findings, rows, blank_rows }: Self) {
+        let names = Vec::from_iter(findings.columns.iter().map(|finding| finding.name.clone()));
+        for theirs in findings.columns {
+            let ours = self.findings.of(&theirs.name);
+            if let Some((kind, path)) = theirs.typed().zip(findings.headed.as_ref()) {
+                ours.widen(&kind, Path::new(path));
+            }
+            ours.evidence.merge(theirs.evidence);
+            ours.conflict = ours.conflict.take().or(theirs.conflict);
+            ours.mismatch = ours.mismatch.take().or(theirs.mismatch);
+        }
+        findings.headed.iter().for_each(|path| self.findings.see_names(Path::new(path), &names));
+        self.findings.semicolons |= findings.semicolons;
+        (self.rows, self.blank_rows) = (self.rows + rows, self.blank_rows + blank_rows);
+    }
+}
+
 fn lacks(path: impl std::fmt::Display, column: &str) -> String {
     format!("{path} has no column `{column}`, which other files of its table have")
 }

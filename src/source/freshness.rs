@@ -1,17 +1,16 @@
 //! How a table's files differ from those that a build read.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::listing::{SourceFile, uncompressed_name};
+use super::file::{SourceFile, uncompressed_name};
 use super::text;
 use crate::codec::record;
 use crate::error::{Place, Result};
-use crate::store::{FileRecord, Fingerprint, Presence};
+use crate::store::{FileRecord, Fingerprint, Presence, sealed};
 
 const MOST_REMEMBERED: usize = 1 << 16;
 
@@ -37,24 +36,21 @@ pub struct Changes {
 impl SourceFile {
     /// A hash of what its rows are made from, which a rename or compression leaves as it is.
     pub fn content_hash(&self) -> Result<u64> {
-        let mut file = BufReader::with_capacity(1 << 18, text::decompressed(&self.path).at(&self.path)?);
         let (mut hasher, mut partitions) = (xxhash_rust::xxh3::Xxh3Default::new(), Vec::new());
         record::write(&self.partitions, &mut partitions);
         hasher.update(&partitions);
-        while let read @ 1.. = file.fill_buf().at(&self.path)?.len() {
-            hasher.update(file.buffer());
-            file.consume(read);
-        }
+        sealed::feed(&mut hasher, text::decompressed(self).at(&self.path)?).at(&self.path)?;
         Ok(hasher.digest())
     }
 
     /// A long-lived process asks about the same touched file every second.
-    fn remembered_hash(&self) -> Result<u64> {
+    pub(super) fn remembered_hash(&self) -> Result<u64> {
         static HASHED: Mutex<BTreeMap<PathBuf, (Fingerprint, u64)>> = Mutex::new(BTreeMap::new());
         if let Some((_, hash)) = HASHED.lock().get(&self.path).filter(|(then, _)| *then == self.fingerprint) {
             return Ok(*hash);
         }
         let (hash, mut hashed) = (self.content_hash()?, HASHED.lock());
+        self.release();
         if hashed.len() >= MOST_REMEMBERED {
             hashed.clear();
         }
@@ -72,20 +68,36 @@ impl Changes {
         };
         // A record that is present comes before an expired one of the same name or content.
         changes.gone.sort_by_key(|&at| built[at].presence as u8);
-        let look = |print: &Fingerprint| (print.path.clone(), print.bytes, print.modified);
+        // Most often the records start with just these files, in this order.
+        let alike = |((file, _), record): &(&mut (SourceFile, Fate), &FileRecord)| {
+            let (now, then) = (&file.fingerprint, &record.fingerprint);
+            record.presence == Presence::Present
+                && (&now.path, now.bytes, now.stamp) == (&then.path, then.bytes, then.stamp)
+        };
+        let same = changes.files.iter_mut().zip(built).take_while(alike).enumerate();
+        changes.gone.drain(..same.map(|(at, ((_, fate), _))| *fate = Fate::Same(at)).count());
+        let look = |print: &Fingerprint| (print.path.clone(), print.bytes, print.stamp);
         changes.pair(built, |_| true, look, Fate::Same);
         if !changes.gone.is_empty() {
-            let unknown = changes.files.par_iter_mut().filter(|(_, fate)| *fate == Fate::New);
+            let hashed = changes.gone.iter().any(|&at| built[at].fingerprint.hash.is_some());
+            let unknown = changes.files.par_iter_mut().filter(|(_, fate)| hashed && *fate == Fate::New);
             unknown.try_for_each(|(file, _)| {
                 file.remembered_hash().map(|hash| file.fingerprint.hash = Some(hash))
             })?;
+            // An object may have been recorded by its ETag alone.
+            let known = |record: &FileRecord| record.fingerprint.hash.is_some();
             let named = |print: &Fingerprint| (uncompressed_name(&print.path).to_owned(), print.hash);
             let present = |record: &FileRecord| record.presence == Presence::Present;
             let expired = |record: &FileRecord| record.presence == Presence::Expired && record.tally.read > 0;
             let past = |record: &FileRecord| !present(record) && record.tally.read > 0;
-            changes.pair(built, |record| record.presence != Presence::Succeeded, named, Fate::Same);
-            changes.pair(built, present, |print| print.hash, Fate::Same);
-            changes.pair(built, past, |print| print.hash, Fate::Returned);
+            changes.pair(
+                built,
+                |record| known(record) && record.presence != Presence::Succeeded,
+                named,
+                Fate::Same,
+            );
+            changes.pair(built, |record| known(record) && present(record), |print| print.hash, Fate::Same);
+            changes.pair(built, |record| known(record) && past(record), |print| print.hash, Fate::Returned);
             changes.pair(
                 built,
                 |record| present(record) || expired(record),

@@ -5,6 +5,7 @@
 
 mod conform;
 mod copies;
+mod file;
 mod findings;
 mod freshness;
 mod listing;
@@ -17,9 +18,11 @@ mod text;
 mod tracked;
 
 pub use copies::Copies;
+pub use file::{SourceFile, Whence, named_format, uncompressed_name};
+pub use findings::Survey;
 pub use freshness::Fate;
-pub use listing::{SourceFile, uncompressed_name};
+pub use listing::split;
 pub use reading::{Batch, Reading};
 pub use table::{Doubt, SourceTable, Weight};
 pub use text::read_to_string;
-pub use tracked::{Source, built_schema, named};
+pub use tracked::{Source, built_schema, named, needs_spark};

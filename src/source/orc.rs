@@ -1,12 +1,14 @@
 //! ORC files, a stripe at a time.
 
-use std::fs::File;
-use std::path::Path;
+use std::io::{self, BufReader};
 
+use bytes::Bytes;
 use datafusion::arrow::datatypes::SchemaRef;
 use orc_rust::ArrowReaderBuilder;
 use orc_rust::projection::ProjectionMask;
+use orc_rust::reader::ChunkReader;
 
+use super::file::{Input, SourceFile};
 use super::reading::{BATCH_ROWS, Batches};
 use crate::error::{Error, Result};
 
@@ -16,14 +18,30 @@ pub struct OrcFile {
     stripes: Vec<(usize, u64)>,
 }
 
-fn builder(path: &Path) -> Result<ArrowReaderBuilder<File>> {
-    ArrowReaderBuilder::try_new(File::open(path)?)
+impl ChunkReader for Input {
+    type T = BufReader<Self>;
+
+    fn len(&self) -> u64 {
+        Self::len(self)
+    }
+
+    fn get_read(&self, start: u64) -> io::Result<Self::T> {
+        self.from(start)
+    }
+
+    fn get_bytes(&self, start: u64, len: u64) -> io::Result<Bytes> {
+        self.bytes(start, len)
+    }
+}
+
+fn builder(file: &SourceFile) -> Result<ArrowReaderBuilder<Input>> {
+    ArrowReaderBuilder::try_new(file.open()?.expect_end()?)
         .map_err(|error| Error::data(format!("it cannot be read as ORC: {error}")))
 }
 
 impl OrcFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let builder = builder(path)?;
+    pub fn open(file: &SourceFile) -> Result<Self> {
+        let builder = builder(file)?;
         let stripes = builder.file_metadata().stripe_metadatas().iter();
         let stripes = stripes.map(|stripe| (stripe.offset() as usize, stripe.number_of_rows())).collect();
         Ok(Self { schema: builder.schema(), stripes })
@@ -35,8 +53,8 @@ impl OrcFile {
     }
 
     /// Reads `columns`, which are in order, from one stripe.
-    pub fn read(&self, path: &Path, part: usize, columns: &[usize]) -> Result<Batches> {
-        let (builder, (offset, _)) = (builder(path)?, self.stripes[part]);
+    pub fn read(&self, file: &SourceFile, part: usize, columns: &[usize]) -> Result<Batches> {
+        let (builder, (offset, _)) = (builder(file)?, self.stripes[part]);
         let names: Vec<&str> =
             columns.iter().map(|&column| self.schema.field(column).name().as_str()).collect();
         let projection = ProjectionMask::named_roots(builder.file_metadata().root_data_type(), &names);

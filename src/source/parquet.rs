@@ -1,9 +1,9 @@
 //! Parquet files, a row group at a time.
 
-use std::fs::File;
-use std::path::Path;
+use std::io::BufReader;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{
@@ -11,8 +11,10 @@ use datafusion::parquet::arrow::arrow_reader::{
 };
 use datafusion::parquet::basic::Type;
 use datafusion::parquet::errors::ParquetError;
+use datafusion::parquet::file::reader::{ChunkReader, Length};
 
 use super::conform::canonical;
+use super::file::{Input, SourceFile};
 use super::reading::{BATCH_ROWS, Batches};
 use crate::error::{Error, Result};
 
@@ -24,9 +26,27 @@ impl From<ParquetError> for Error {
     }
 }
 
+impl Length for Input {
+    fn len(&self) -> u64 {
+        Self::len(self)
+    }
+}
+
+impl ChunkReader for Input {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.from(start)?)
+    }
+
+    fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.bytes(start, len as u64)?)
+    }
+}
+
 impl ParquetFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let plain = ArrowReaderMetadata::load(&File::open(path)?, ArrowReaderOptions::new())?;
+    pub fn open(file: &SourceFile) -> Result<Self> {
+        let plain = ArrowReaderMetadata::load(&file.open()?.expect_end()?, ArrowReaderOptions::new())?;
         let stored = plain.parquet_schema().root_schema().get_fields().iter();
         let fields = plain.schema().fields().iter().zip(stored).map(|(field, stored)| {
             let physical = stored.is_primitive().then(|| stored.get_physical_type());
@@ -53,9 +73,16 @@ impl ParquetFile {
     }
 
     /// Reads `columns`, which are in order, from one row group.
-    pub fn read(&self, path: &Path, part: usize, columns: &[usize]) -> Result<Batches> {
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, self.0.clone())
-            .with_projection(ProjectionMask::roots(self.0.parquet_schema(), columns.iter().copied()))
+    pub fn read(&self, file: &SourceFile, part: usize, columns: &[usize]) -> Result<Batches> {
+        let projection = ProjectionMask::roots(self.0.parquet_schema(), columns.iter().copied());
+        let chunks = self.0.metadata().row_group(part).columns().iter().enumerate();
+        let ranges = chunks.filter(|&(leaf, _)| projection.leaf_included(leaf)).map(|(_, chunk)| {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
+            start..start.saturating_add(chunk.compressed_size() as u64)
+        });
+        let input = file.open()?.expect(ranges)?;
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(input, self.0.clone())
+            .with_projection(projection)
             .with_row_groups(vec![part])
             .with_batch_size(BATCH_ROWS);
         Ok(Box::new(reader.build()?))

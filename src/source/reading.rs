@@ -192,7 +192,7 @@ impl SourceTable {
     fn parts(&self, file: usize) -> Result<Parts<'_, Part>> {
         let (source, content) = &self.files[file];
         if let Content::Text(text) = content {
-            return Ok(Box::new(text.blocks(&source.path, &self.text)?.map(|block| block.map(Part::Block))));
+            return Ok(Box::new(text.blocks(source, &self.text)?.map(|block| block.map(Part::Block))));
         }
         Ok(Box::new(content.parts().into_iter().scan(0, |total, rows| {
             Some(Ok(Part::Typed { rows_before: std::mem::replace(total, *total + rows) }))
@@ -238,7 +238,7 @@ impl SourceTable {
                 let own = own_columns(&Vec::from_iter(schema.fields().iter().map(|field| field.name())));
                 let mut projection: Vec<usize> = own.iter().flatten().copied().collect();
                 projection.sort_unstable();
-                for batch in content.read(&source.path, number, &projection).at(&source.path)? {
+                for batch in content.read(source, number, &projection).at(&source.path)? {
                     let batch = batch.at(&source.path)?;
                     for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
                         let rows = BATCH_ROWS.min(batch.num_rows() - start);

@@ -8,8 +8,8 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use rayon::prelude::*;
 
 use super::conform::canonical;
-use super::findings::Findings;
-use super::listing::SourceFile;
+use super::file::{SourceFile, Whence};
+use super::findings::{Findings, Survey};
 use super::orc::OrcFile;
 use super::parallel::for_each_part;
 use super::parquet::ParquetFile;
@@ -64,10 +64,10 @@ pub enum Weight {
 
 impl Content {
     fn open(file: &SourceFile, table: &Table, text: &TextOptions) -> Result<Self> {
-        match table.format.map_or_else(|| file.format(), Ok)? {
-            Format::Parquet => ParquetFile::open(&file.path).map(Self::Parquet),
-            Format::Orc => OrcFile::open(&file.path).map(Self::Orc),
-            format => TextFile::open(&file.path, format, text).map(Self::Text),
+        match table.format.map_or_else(|| file.format(), Ok).at(&file.path)? {
+            Format::Parquet => ParquetFile::open(file).map(Self::Parquet),
+            Format::Orc => OrcFile::open(file).map(Self::Orc),
+            format => TextFile::open(file, format, text).map(Self::Text),
         }
         .at(&file.path)
     }
@@ -92,10 +92,10 @@ impl Content {
     }
 
     /// Reads `columns`, which are in order, from one part of a typed file.
-    pub fn read(&self, path: &Path, part: usize, columns: &[usize]) -> Result<Batches> {
+    pub fn read(&self, source: &SourceFile, part: usize, columns: &[usize]) -> Result<Batches> {
         match self {
-            Self::Parquet(file) => file.read(path, part, columns),
-            Self::Orc(file) => file.read(path, part, columns),
+            Self::Parquet(file) => file.read(source, part, columns),
+            Self::Orc(file) => file.read(source, part, columns),
             Self::Memory(batches) => Ok(Box::new(std::iter::once(batches[part].project(columns)))),
             Self::Text(_) => unreachable!("text comes in blocks"),
         }
@@ -127,17 +127,16 @@ impl SourceTable {
         table: &Table,
         location: &Path,
         expected: &[String],
-        earlier: Option<&[u8]>,
+        earlier: Survey,
     ) -> Result<Self> {
         let text = TextOptions::new(table, expected)?;
-        let findings =
-            earlier.map(|bytes| record::read_trusted(bytes).ok_or_else(|| Error::damaged("a survey")));
-        Self::settle(
-            open_all(files, table, &text)?,
-            text,
-            location,
-            findings.transpose()?.unwrap_or_default(),
-        )
+        Self::settle(open_all(files, table, &text)?, text, location, earlier)
+    }
+
+    /// What these files alone say of the types.
+    pub(super) fn weigh(files: Vec<SourceFile>, table: &Table, expected: &[String]) -> Result<Survey> {
+        let text = TextOptions::new(table, expected)?;
+        weigh(&open_all(files, table, &text)?, &text, Survey::default())
     }
 
     /// The same columns, over files that its survey covers.
@@ -155,50 +154,25 @@ impl SourceTable {
             return Err(Error::invalid("a table in memory needs one or more batches, all of one schema"));
         }
         let bytes = batches.iter().map(|batch| batch.get_array_memory_size() as u64).sum();
-        let fingerprint = Fingerprint { path: String::new(), bytes, modified: 0, hash: None };
-        let (file, table) =
-            (SourceFile { path: name.into(), fingerprint, partitions: Vec::new() }, Table::default());
+        let fingerprint = Fingerprint { path: String::new(), bytes, stamp: 0, hash: None };
+        let (file, table) = (
+            SourceFile { path: name.into(), fingerprint, partitions: Vec::new(), whence: Whence::Disk },
+            Table::default(),
+        );
         let text = TextOptions::new(&table, &[])?;
-        Self::settle(vec![(file, Content::Memory(batches))], text, Path::new(name), Findings::default())
+        Self::settle(vec![(file, Content::Memory(batches))], text, Path::new(name), Survey::default())
     }
 
     fn settle(
         files: Vec<(SourceFile, Content)>,
         text: TextOptions,
         location: &Path,
-        mut findings: Findings,
+        earlier: Survey,
     ) -> Result<Self> {
-        for (file, content) in &files {
-            let names = content.names().unwrap_or_default();
-            for column in &names {
-                let repeats = names.iter().filter(|other| name::same(column, other)).count() > 1;
-                let conflict = &mut findings.of(column).conflict;
-                if repeats {
-                    *conflict = Some(format!("{} has two columns named `{column}`", file.path.display()));
-                }
-            }
-            for field in content.schema().iter().flat_map(|schema| schema.fields()) {
-                findings.of(field.name()).widen(&canonical(field.data_type()), &file.path);
-            }
-        }
-        let (text_rows, blank_rows) = survey_text(&files, &text, &mut findings)?;
-        for (file, content) in &files {
-            let names = content.names().unwrap_or_default();
-            for (key, value) in
-                file.partitions.iter().filter(|(key, _)| !names.iter().any(|own| name::same(own, key)))
-            {
-                findings.of(key).evidence.see_partition(value.as_deref(), &file.path, &text);
-            }
-            findings.semicolons |= matches!(content, Content::Text(file) if file.has_semicolons());
-        }
+        let Survey { findings, rows, blank_rows } = weigh(&files, &text, earlier)?;
         for (column, _) in &text.declared {
             let known = findings.columns.iter().map(|finding| finding.name.as_str());
             name::position("column", column, known).within(|| "types")?;
-        }
-        for (file, content) in &files {
-            let Some(mut names) = content.names() else { continue };
-            names.extend(file.partitions.iter().map(|(key, _)| key.clone()));
-            findings.see_names(&file.path, &names);
         }
         let settled =
             findings.columns.iter().map(|one| one.clone().settle(&text, findings.semicolons, location));
@@ -209,7 +183,7 @@ impl SourceTable {
                 location.display()
             )));
         }
-        let (schema, rows) = (Arc::new(Schema::new(fields)), text_rows + typed_rows(&files));
+        let schema = Arc::new(Schema::new(fields));
         Ok(Self { schema, files, columns, text, findings: Arc::new(findings), rows, blank_rows })
     }
 
@@ -240,6 +214,11 @@ impl SourceTable {
         })
     }
 
+    /// What has settled its types.
+    pub fn findings(&self) -> Survey {
+        Survey { findings: Findings::clone(&self.findings), ..Survey::default() }
+    }
+
     /// What a catalog keeps of it.
     pub fn info(&self, name: &str, files: Vec<FileRecord>) -> SourceInfo {
         let fields = self.schema.fields().iter();
@@ -249,12 +228,12 @@ impl SourceTable {
         SourceInfo { table: name.to_owned(), columns, survey, files }
     }
 
-    /// Each file with its size, if all are Parquet files that have just these columns already.
+    /// Each file with its size, if all are Parquet files on disk that have just these columns already.
     pub fn plain_parquet(&self, columns: &Schema) -> Option<Vec<(&Path, u64)>> {
         let plain = self
             .files
             .iter()
-            .all(|(_, content)| matches!(content, Content::Parquet(file) if file.has_plainly(columns)));
+            .all(|(source, content)| matches!((&source.whence, content), (Whence::Disk, Content::Parquet(file)) if file.has_plainly(columns)));
         plain.then(|| {
             self.files.iter().map(|(file, _)| (file.path.as_path(), file.fingerprint.bytes)).collect()
         })
@@ -267,6 +246,43 @@ impl SourceTable {
     }
 }
 
+fn weigh(files: &[(SourceFile, Content)], text: &TextOptions, earlier: Survey) -> Result<Survey> {
+    let mut findings = earlier.findings;
+    for (file, content) in files {
+        let names = content.names().unwrap_or_default();
+        for column in &names {
+            let repeats = names.iter().filter(|other| name::same(column, other)).count() > 1;
+            let conflict = &mut findings.of(column).conflict;
+            if repeats {
+                *conflict = Some(format!("{} has two columns named `{column}`", file.path.display()));
+            }
+        }
+        for field in content.schema().iter().flat_map(|schema| schema.fields()) {
+            findings.of(field.name()).widen(&canonical(field.data_type()), &file.path);
+        }
+    }
+    let (text_rows, blank_rows) = survey_text(files, text, &mut findings)?;
+    for (file, content) in files {
+        let names = content.names().unwrap_or_default();
+        for (key, value) in
+            file.partitions.iter().filter(|(key, _)| !names.iter().any(|own| name::same(own, key)))
+        {
+            findings.of(key).evidence.see_partition(value.as_deref(), &file.path, text);
+        }
+        findings.semicolons |= matches!(content, Content::Text(file) if file.has_semicolons());
+    }
+    for (file, content) in files {
+        let Some(mut names) = content.names() else { continue };
+        names.extend(file.partitions.iter().map(|(key, _)| key.clone()));
+        findings.see_names(&file.path, &names);
+    }
+    Ok(Survey {
+        findings,
+        rows: earlier.rows + text_rows + typed_rows(files),
+        blank_rows: earlier.blank_rows + blank_rows,
+    })
+}
+
 /// Weighs every value of the text files. Returns their rows, and the blank rows besides.
 fn survey_text(
     files: &[(SourceFile, Content)],
@@ -276,9 +292,7 @@ fn survey_text(
     let text = |at: usize| if let Content::Text(file) = &files[at].1 { Some(file) } else { None };
     let threads = for_each_part(
         files.len(),
-        |at| {
-            text(at).map_or(Ok(Box::new(std::iter::empty())), |file| file.blocks(&files[at].0.path, options))
-        },
+        |at| text(at).map_or(Ok(Box::new(std::iter::empty())), |file| file.blocks(&files[at].0, options)),
         || (Findings::default(), 0, 0),
         |(findings, rows, blank_rows), at, block| {
             let Some(file) = text(at) else { return Ok(()) };

@@ -6,13 +6,16 @@ use std::sync::{Arc, OnceLock};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 
-use super::Copies;
+use super::file::{SourceFile, Whence};
 use super::freshness::{Changes, Fate};
-use super::listing::{self, SourceFile};
+use super::listing;
 use super::table::SourceTable;
+use super::{Copies, Survey};
+use crate::codec::record;
 use crate::error::{Error, Place, Result};
 use crate::lookup::loaded;
-use crate::model::{Table, name};
+use crate::model::{Reach, Table, name};
+use crate::remote::Cluster;
 use crate::store::{FileRecord, Fingerprint, SourceInfo};
 
 /// How many files a message names.
@@ -28,11 +31,20 @@ pub struct Source {
     expected: Vec<String>,
     /// Whether `built` was read under this same definition.
     read_alike: bool,
+    cluster: Option<Arc<Cluster>>,
     changes: OnceLock<Changes>,
     surveyed: OnceLock<Arc<SourceTable>>,
     whole: OnceLock<Arc<SourceTable>>,
     columns: OnceLock<SchemaRef>,
     copies: OnceLock<Arc<Copies>>,
+}
+
+type Surveyor<'a> = &'a dyn Fn(Vec<SourceFile>) -> Result<(Vec<SourceFile>, Vec<Survey>)>;
+
+pub fn needs_spark(path: &str) -> Error {
+    Error::invalid(format!(
+        "only Spark can read {path}; build the cube with `spark-submit tools/spark/build.py`"
+    ))
 }
 
 /// The names of some files, for a message.
@@ -61,6 +73,7 @@ impl Source {
             built,
             expected,
             read_alike: false,
+            cluster: None,
             changes,
             surveyed,
             whole,
@@ -84,6 +97,25 @@ impl Source {
         Self { built, read_alike, ..self }
     }
 
+    /// Lets it list and fetch what only Spark can.
+    pub fn through(self, cluster: Option<Arc<Cluster>>) -> Self {
+        Self { cluster, ..self }
+    }
+
+    /// The same table, with files that another process has listed, and perhaps surveyed.
+    pub fn given(&self, files: Vec<SourceFile>, given: Option<Survey>) -> Result<Self> {
+        let files = files.into_iter().map(|file| (file, Fate::New)).collect();
+        let survey =
+            |all| SourceTable::survey(Vec::new(), &self.table, &self.location(), &self.expected, all);
+        let surveyed =
+            given.map(survey).transpose()?.map_or_else(OnceLock::new, |table| Arc::new(table).into());
+        Ok(Self {
+            changes: Changes { files, gone: Vec::new() }.into(),
+            surveyed,
+            ..Self::new(&self.name, self.table.clone(), &self.folder, self.expected.clone())
+        })
+    }
+
     pub fn is_in_memory(&self) -> bool {
         self.table.path.is_empty()
     }
@@ -96,25 +128,32 @@ impl Source {
         result.within(|| format!("table `{}`", self.name))
     }
 
+    fn list(&self) -> Result<Vec<SourceFile>> {
+        listing::list(&self.folder, &self.table, self.cluster.as_ref(), self.records())
+    }
+
     pub fn changes(&self) -> Result<&Changes> {
         self.placed(loaded(&self.changes, || match self.is_in_memory() {
             true => Ok(Changes::default()),
-            false => Changes::between(self.records(), listing::list(&self.folder, &self.table.path)?),
+            false => Changes::between(self.records(), self.list()?),
         }))
     }
 
     /// Whether all that has been learnt of its files still holds.
     pub fn is_current(&self) -> bool {
-        let look = |file: &SourceFile| (file.path.clone(), file.fingerprint.bytes, file.fingerprint.modified);
+        fn look(file: &SourceFile) -> (&std::ffi::OsStr, u64, i128) {
+            (file.path.as_os_str(), file.fingerprint.bytes, file.fingerprint.stamp)
+        }
         self.changes.get().filter(|_| !self.is_in_memory()).is_none_or(|changes| {
-            listing::list(&self.folder, &self.table.path)
+            self.list()
                 .is_ok_and(|now| now.iter().map(look).eq(changes.files.iter().map(|(file, _)| look(file))))
         })
     }
 
     /// Whether none of its files can be found, unless they have only expired from their folder.
     pub fn is_missing(&self) -> Result<bool> {
-        let emptied = || self.table.expires && listing::root(&self.folder, &self.table.path).is_dir();
+        let emptied =
+            || self.table.expires && self.table.paths().any(|path| listing::has_root(&self.folder, path));
         Ok(self.changes()?.files.is_empty() && (self.built.is_none() || !emptied()))
     }
 
@@ -138,10 +177,20 @@ impl Source {
 
     /// The table with its types settled. It holds only the files that had to be weighed for that.
     pub fn surveyed(&self) -> Result<&Arc<SourceTable>> {
+        self.surveyed_by(&|files| Ok((files, Vec::new())))
+    }
+
+    /// The same, where `elsewhere` may weigh the files. It gives back those that it leaves.
+    pub fn surveyed_by(&self, elsewhere: Surveyor<'_>) -> Result<&Arc<SourceTable>> {
         let changes = self.changes()?;
         self.placed(loaded(&self.surveyed, || {
             if self.is_in_memory() {
                 return Err(Error::invalid("it was given in memory, so only its cube can answer for it"));
+            }
+            if let (Some(path), None) = (self.table.spark_path(), &self.cluster)
+                && self.built.is_none()
+            {
+                return Err(needs_spark(path));
             }
             if self.is_missing()? {
                 return Err(Error::data(format!("no file matches {}", self.location().display())));
@@ -149,12 +198,22 @@ impl Source {
             let changed = changes.files.iter().any(|(_, fate)| matches!(fate, Fate::Changed(_)));
             let expired = self.table.expires && (changed || !changes.gone.is_empty());
             let only_grown = self.read_alike && !changed && (expired || changes.gone.is_empty());
-            let earlier =
-                self.built.as_ref().filter(|_| only_grown || expired).map(|built| &built.survey[..]);
+            let mut earlier = Survey::default();
+            if let Some(built) = self.built.as_ref().filter(|_| only_grown || expired) {
+                earlier.findings =
+                    record::read_trusted(&built.survey).ok_or_else(|| Error::damaged("a survey"))?;
+            }
             let unweighed = changes.files.iter().filter(|(_, fate)| !only_grown || *fate == Fate::New);
-            let files = unweighed.map(|(file, _)| file.clone()).collect();
+            let (files, weighed) = elsewhere(unweighed.map(|(file, _)| file.clone()).collect())?;
+            weighed.into_iter().for_each(|more| earlier.absorb(more));
             SourceTable::survey(files, &self.table, &self.location(), &self.expected, earlier).map(Arc::new)
         }))
+    }
+
+    /// What its listed files alone say of its types.
+    pub fn weigh(&self) -> Result<Survey> {
+        let files = self.changes()?.files.iter().map(|(file, _)| file.clone()).collect();
+        SourceTable::weigh(files, &self.table, &self.expected)
     }
 
     /// Its columns, in lower case: as built, unless the files have changed and that matters.
@@ -181,7 +240,10 @@ impl Source {
     }
 
     fn location(&self) -> PathBuf {
-        self.folder.join(&self.table.path)
+        match Reach::of(&self.table.path) {
+            Reach::Disk => self.folder.join(&self.table.path),
+            _ => self.table.path.clone().into(),
+        }
     }
 
     /// The table of these of its listed files.
@@ -209,9 +271,13 @@ impl Source {
     pub fn sealed(&self, at: usize) -> Result<Fingerprint> {
         let file = &self.changes()?.files[at].0;
         let mut fingerprint = file.fingerprint.clone();
-        if fingerprint.hash.is_none() && !self.is_in_memory() {
+        // A hash costs a second download, and is needed only to know a file that has moved.
+        let may_move = self.table.expires || !self.table.also.is_empty();
+        let wanted = may_move || !matches!(file.whence, Whence::Object { .. });
+        if fingerprint.hash.is_none() && !self.is_in_memory() && wanted {
             fingerprint.hash = Some(file.content_hash()?);
             file.check_unchanged()?;
+            file.release();
         }
         Ok(fingerprint)
     }

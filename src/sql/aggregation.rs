@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Aggregate, Cast, Expr, GroupingSet};
 
 use super::cube_model::BoundCube;
 use super::report::Ledger;
-use super::steps::loose_schema;
+use super::steps::{Leading, loose_schema};
 use super::terms::{Output, Term};
 use crate::codec::ValueSet;
 use crate::error::{Error, Result};
@@ -31,6 +31,8 @@ pub struct Aggregation {
     sets: Vec<Vec<usize>>,
     outputs: Vec<Output>,
     schema: SchemaRef,
+    /// The measure by which only the first rows are wanted.
+    leading: Option<(Measure, Leading)>,
 }
 
 /// The dimension that an expression over the dimensions is. A cast that could make two values one is none.
@@ -87,7 +89,15 @@ impl Aggregation {
             other => Err(Error::invalid(format!("it cannot compute {other}"))),
         };
         let outputs = aggregate.aggr_expr.iter().map(output).collect::<Result<_>>()?;
-        Ok(Self { keys, sets, outputs, schema: loose_schema(&aggregate.schema) })
+        Ok(Self { keys, sets, outputs, schema: loose_schema(&aggregate.schema), leading: None })
+    }
+
+    /// Lets it leave out rows that cannot be among these.
+    pub fn keep_leading(&mut self, leading: Leading) {
+        let measure = self
+            .as_stored()
+            .and_then(|(keys, measures)| measures.into_iter().nth(leading.column.checked_sub(keys.len())?));
+        self.leading = measure.map(|measure| (measure, leading));
     }
 
     fn terms(&self) -> impl Iterator<Item = &Term> {
@@ -164,8 +174,11 @@ impl Aggregation {
             measures.extend(counts.into_iter().chain([Measure::rows(String::new())]));
         }
         ledger.allowance.take(reader, &by, measures.len(), filter)?;
-        let answer = reader.scan(Request { by: &by, measures: &measures }, filter, None)?;
+        let mut answer = reader.scan(Request { by: &by, measures: &measures }, filter, None)?;
         ledger.record(reader, filter, &answer);
+        if let Some((measure, Leading { order, count, .. })) = &self.leading {
+            answer.keep_leading(measure, *order, *count);
+        }
 
         let cells = if direct || answer.matched { answer.cells.len } else { 0 };
         let evaluate = |bound: &Bound| bound.evaluate(cells, |column| answer.values(column.column));

@@ -14,7 +14,6 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::provider::produced;
 use super::report::SharedLedger;
-
 use super::syntax::GROUPING_ID;
 use crate::error::Result;
 use crate::expr::{Scope, constant};

@@ -74,6 +74,13 @@ impl Cube {
 
     pub fn reader(&self, need: Need<'_>, settings: Settings, ledger: &SharedLedger) -> Result<Arc<Reader>> {
         let CubeModel { reader, definition, .. } = &*self.model;
+        if let Some(path) =
+            self.sources.iter().find_map(|source| source.table.spark_path()).filter(|_| !settings.as_built)
+        {
+            ledger
+                .lock()
+                .notice(format!("only Spark can see {path}, so cube {} takes it as built", definition.name));
+        }
         let Some(why) = self.staleness(need, settings)? else {
             if !settings.as_built && self.is_without_sources()? {
                 ledger.lock().notice(format!(

@@ -1,13 +1,10 @@
 //! SET, CREATE and DROP, and the cube definition that CREATE TABLE AS ... WITH CUBE stands for.
 
-use std::path::Path;
-
 use datafusion::sql::sqlparser::ast::{
     self, Expr, JoinConstraint, JoinOperator, SelectItem, SetExpr, TableFactor,
 };
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::syntax::{GROUPING_ID, Numbering, grouping, sets_of};
@@ -91,14 +88,14 @@ fn external_table(parser: &mut Parser<'_>) -> Result<Table> {
         );
     }
     parser.expect_keyword_is(Keyword::LOCATION)?;
-    table.path = std::path::absolute(parser.parse_literal_string()?)?.to_string_lossy().into_owned();
+    table.path = parser.parse_literal_string()?;
     match table.format {
         Some(Format::Hive) => {
             table.columns = own.iter().map(|(name, kind)| format!("{name} {kind}")).collect()
         }
         _ => table.types.extend(own),
     }
-    Ok(table)
+    table.moved(|path| Ok(std::path::absolute(path)?))
 }
 
 /// The cube that a query with grouping sets describes. `None` if it has none.
@@ -131,8 +128,9 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
             )));
         }
         if definition.tables.iter().all(|(known, _)| *known != name) {
-            let path = source.folder.join(Path::new(&source.table.path)).to_string_lossy().into_owned();
-            definition.tables.push((name.clone(), Table { path, ..source.table.clone() }));
+            definition
+                .tables
+                .push((name.clone(), source.table.clone().moved(|path| Ok(source.folder.join(path)))?));
         }
         Ok((name, alias.as_ref().map(|alias| alias.name.value.clone())))
     };

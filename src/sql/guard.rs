@@ -5,6 +5,7 @@
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator as Op, VisitMut};
 use datafusion::sql::sqlparser::keywords::Keyword as K;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -82,16 +83,27 @@ pub fn check_verb(first: &Token) -> Result<()> {
     }
 }
 
-fn first_operand(sql: &ast::Expr) -> Option<&ast::Expr> {
-    match sql {
-        ast::Expr::BinaryOp {
-            left,
-            op: Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo,
-            ..
-        } => Some(left),
-        ast::Expr::Nested(inner) => Some(inner),
-        _ => None,
-    }
+/// Operators count as a chain wherever one stands within another's operand.
+fn check_chains(tree: &mut impl VisitMut) -> Result<()> {
+    let mut lengths = HashMap::<*const ast::Expr, usize>::default();
+    walk::try_parts(tree, |sql| {
+        if let ast::Expr::BinaryOp {
+            op: Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo, ..
+        } = sql
+        {
+            let mut within = 0;
+            walk::parts(sql, |part| {
+                within = lengths.get(&std::ptr::from_ref(part)).map_or(within, |&own| own.max(within))
+            });
+            if within >= LONGEST_CHAIN {
+                return Err(Error::limit(format!(
+                    "on a server, a chain has at most {LONGEST_CHAIN} arithmetic operators"
+                )));
+            }
+            lengths.insert(sql, within + 1);
+        }
+        Ok(())
+    })
 }
 
 /// Refuses a call that could make a value of any size, and arithmetic that would take minutes to plan.
@@ -101,12 +113,8 @@ pub fn check_sizes(tree: &mut impl VisitMut) -> Result<()> {
         let called = call.name.0.last()?.as_ident()?;
         SIZED.into_iter().find(|(name, _)| called.value.eq_ignore_ascii_case(name))
     };
+    check_chains(tree)?;
     walk::try_parts(tree, |sql| {
-        if std::iter::successors(first_operand(sql), |sql| first_operand(sql)).nth(LONGEST_CHAIN).is_some() {
-            return Err(Error::limit(format!(
-                "on a server, a chain has at most {LONGEST_CHAIN} arithmetic operators"
-            )));
-        }
         let (Some((name, from)), ast::Expr::Function(call)) = (sized(sql), sql) else {
             return Ok(());
         };

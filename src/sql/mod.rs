@@ -6,6 +6,7 @@
 //! with everything else, in DataFusion.
 
 mod aggregation;
+mod changes;
 mod concept;
 mod cube_model;
 mod cube_table;
@@ -14,6 +15,7 @@ mod ddl;
 mod direct;
 mod edges;
 mod engine;
+mod fallback;
 mod fit;
 mod flatten;
 mod grains;
@@ -38,6 +40,7 @@ mod tables;
 mod terms;
 mod tokens;
 
+pub use fallback::Fallback;
 pub(crate) use guard::check_sizes;
 pub(crate) use literals::{Skeleton, skeleton};
 pub use portable::Dialect;

@@ -34,6 +34,7 @@ use crate::model::Zone;
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(|| {
     sketches::functions().chain(SessionStateDefaults::default_aggregate_functions()).collect()
 });
+
 pub fn is_aggregate(name: &str) -> bool {
     name == "variance"
         || AGGREGATES

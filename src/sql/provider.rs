@@ -21,7 +21,6 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use super::report::SharedLedger;
-
 use crate::error::{Error, Result};
 use crate::model::{batch, name};
 use crate::source::{Batch, Reading, Source, Weight};

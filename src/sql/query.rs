@@ -12,14 +12,17 @@ use super::fit::{Fit, Roles};
 use super::flatten::{Columns, Flat};
 use super::planner::Planner;
 use super::report::Rows;
-use super::steps::{Steps, is_timeless};
+use super::steps::{Steps, is_timeless, loose_schema};
 use super::{engine, miss};
 use crate::error::{Error, ErrorKind, Result};
+use crate::model::PART_MARK;
 
 pub struct Query<'a> {
     pub planner: Planner<'a>,
     /// Whether to fail as `Busy`, rather than read files by a listing that no longer holds.
     pub relists: bool,
+    /// Whether to give no rows, and say so in the ledger, rather than read a cube's fact files.
+    pub defers: bool,
 }
 
 /// A query that is one aggregate and simple steps, with all settled but its WHERE clause.
@@ -42,7 +45,10 @@ impl Query<'_> {
             let mut flat = Flat::default();
             if let Ok(columns) = flat.add(below) {
                 let fit = |cube: &Arc<Cube>| Fit::new(&cube.model, &flat, &columns, aggregate).ok();
-                let fits = self.planner.tables.cubes.iter().filter_map(fit).collect();
+                let mut fits = Vec::from_iter(self.planner.tables.cubes.iter().filter_map(fit));
+                if let Some(leading) = steps.leading() {
+                    fits.iter_mut().for_each(|fit| fit.aggregation.keep_leading(leading));
+                }
                 let shape = Shape {
                     tables: flat.relations.iter().map(|relation| relation.table.clone()).collect(),
                     columns,
@@ -58,6 +64,12 @@ impl Query<'_> {
                 }
             }
         }
+        // The fallback has no cube as a table.
+        let mut names_cube = false;
+        plan.apply_with_subqueries(|step| {
+            names_cube |= matches!(step, LogicalPlan::TableScan(scan) if self.planner.tables.source(&scan.table_name.to_string()).is_none());
+            Ok(TreeNodeRecursion::Continue)
+        })?;
         let plan = plan.transform_down_with_subqueries(|plan| {
             let rows = match &plan {
                 LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, true)?,
@@ -75,6 +87,14 @@ impl Query<'_> {
             })
         })?;
         self.account_for_tables(&plan.data)?;
+        if self.planner.ledger.lock().deferred {
+            if names_cube {
+                return Err(Error::invalid(
+                    "the query needs fact files and a cube's cells, and the fallback has no cubes",
+                ));
+            }
+            return Ok((self.rows(RecordBatch::new_empty(loose_schema(plan.data.schema()))), None));
+        }
         Ok((engine::run(&plan.data, self.planner.settings, self.planner.ledger.clone())?, None))
     }
 
@@ -112,6 +132,7 @@ impl Query<'_> {
         }
         let tables: Vec<String> = flat.relations.iter().map(|relation| relation.table.clone()).collect();
         let pass_over = |cube: &str, why: Error| self.planner.ledger.lock().pass_over(cube, &why);
+        let mut unfit = Vec::new();
         for cube in &self.planner.tables.cubes {
             match columns
                 .as_ref()
@@ -119,9 +140,17 @@ impl Query<'_> {
                 .and_then(|columns| Fit::new(&cube.model, &flat, columns, aggregate))
             {
                 Ok(fit) => fits.push(fit),
-                Err(why) => pass_over(&cube.model.definition.name, why),
+                Err(why) => unfit.push((&cube.model.definition.name, why)),
             }
         }
+        // The cubes of one definition's fact tables are not one another's rivals.
+        let kin = |name: &str, fit: &Fit| {
+            name.split(PART_MARK).next() == fit.cube().definition.name.split(PART_MARK).next()
+        };
+        unfit
+            .into_iter()
+            .filter(|(name, _)| !fits.iter().any(|fit| kin(name, fit)))
+            .for_each(|(name, why)| pass_over(name, why));
         let rows = self.cheapest(&fits, &[], &tables, pass_over)?;
         if let (None, true, Ok(columns)) = (&rows, last_try, &columns) {
             self.planner
@@ -254,6 +283,11 @@ impl Query<'_> {
                     "the query needs rows of the expired {names}, which exist only in aggregated form: {why}"
                 )));
             }
+        }
+        if self.defers && !own.is_empty() {
+            ledger.deferred = true;
+            ledger.notice(format!("sending the query to the fallback: {why}"));
+            return Ok(());
         }
         if self.planner.settings.cube_only {
             return Err(Error::invalid(format!("the query needs the files of `{table}`: {why}")));

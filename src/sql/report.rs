@@ -5,6 +5,9 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::WriterProperties;
 use parking_lot::Mutex;
 use serde::Serialize;
 use smallvec::SmallVec;
@@ -59,6 +62,8 @@ pub struct CubeRead {
 pub(super) struct Ledger {
     pub report: Report,
     pub allowance: Allowance,
+    /// Whether the rows are left for the fallback to give.
+    pub deferred: bool,
     reads: Vec<Noted>,
 }
 
@@ -90,6 +95,7 @@ impl Ledger {
             self.report.passed_over.push(entry);
         }
     }
+
     fn report(&self) -> Report {
         let read = |(reader, filter, by, stats): &Noted| {
             let (schema, ReadStats { cuboid, segments, shards, cells, bytes, .. }) =
@@ -125,6 +131,7 @@ impl Rows {
             ledger: SharedLedger::default(),
         }
     }
+
     /// The columns.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
@@ -137,6 +144,16 @@ impl Rows {
 
     pub(crate) fn notices(&self) -> Vec<String> {
         self.ledger.lock().report.notices.clone()
+    }
+
+    /// Writes the remaining rows as Parquet.
+    pub fn write_parquet(self, file: impl std::io::Write + Send) -> Result<()> {
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let mut writer = ArrowWriter::try_new(file, self.schema(), Some(properties))?;
+        for rows in self {
+            writer.write(&rows?)?;
+        }
+        Ok(writer.close().map(drop)?)
     }
 
     /// The remaining rows as one batch.

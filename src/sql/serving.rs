@@ -85,6 +85,7 @@ impl Session {
             known: self.known.clone(),
             functions: self.functions.clone(),
             stop: self.stop.clone(),
+            fallback: self.fallback.clone(),
             ..*self
         }
     }

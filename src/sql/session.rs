@@ -1,13 +1,9 @@
 //! Statements, one after another, with the settings and the plans that they share.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::sync::Arc;
 
 use datafusion::logical_expr::ScalarUDF;
-use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::basic::Compression;
-use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -20,25 +16,32 @@ use super::concept::Expansion;
 use super::current::Settings;
 use super::known::{Known, Moment};
 use super::planner::Planner;
-use super::query::{Query, Shape};
+use super::query::Query;
 use super::report::{Ledger, Rows, SharedLedger};
 use super::syntax::{self, GROUPING_ID, Numbering};
 use super::tables::{Cubes, Tables};
 use super::tokens::{self, Tokens};
-use super::{ddl, guard};
+use super::{Fallback, guard};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::{dialect, scalar};
-use crate::model::{ColumnType, PART_MARK, Table, Value, Zone, name};
-use crate::source::Source;
-use crate::store::Writer;
+use crate::model::{ColumnType, PART_MARK, Value, Zone, name};
 
 /// One user's SQL statements. Give each thread a session of its own.
+///
+#[doc = include_str!("../api/example.md")]
+/// let mut session = store.session().cube_only(true);
+/// let query = session.prepare("select sum(price) from orders where city = ?")?;
+/// let rows = session.execute(&query, &["Bern".into()])?.to_batch()?;
+/// assert_eq!(Value::from_array(rows.column(0))?, [Value::Decimal(375, 2)]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Session {
     pub(super) known: Arc<Known>,
     pub(super) settings: Settings,
     pub(super) numbering: Numbering,
     pub(super) functions: HashMap<String, Arc<ScalarUDF>>,
     pub(super) stop: CancellationToken,
+    pub(super) fallback: Option<Arc<Fallback>>,
 }
 
 /// A query with `?` or `$1`, `$2` and so on in place of values.
@@ -57,7 +60,7 @@ impl Session {
             guarded: false,
             memory_limit: Self::DEFAULT_MEMORY_LIMIT,
         };
-        Self { known: Known::new(store), settings, numbering, functions, stop }
+        Self { known: Known::new(store), settings, numbering, functions, stop, fallback: None }
     }
 
     /// What was learnt under other settings or functions may not hold.
@@ -81,6 +84,12 @@ impl Session {
     #[must_use]
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { settings: Settings { memory_limit: bytes, ..self.settings }, ..self }
+    }
+
+    /// Sends the queries that would read a cube's fact files to Hive or Spark SQL instead.
+    #[must_use]
+    pub fn fallback(self, fallback: Fallback) -> Self {
+        Self { fallback: Some(Arc::new(fallback)), ..self }
     }
 
     /// Adds a scalar function. Its result must depend on its arguments alone, since on a cube it is
@@ -143,7 +152,7 @@ impl Session {
         portable: bool,
     ) -> Result<(Tokens, Vec<Zone>, Vec<String>)> {
         let (run, as_built) =
-            (&|tokens| self.select_plain(tokens, moment)?.to_batch(), self.settings.as_built);
+            (&|tokens| self.select_plain(tokens, moment, false)?.to_batch(), self.settings.as_built);
         let mut expansion =
             Expansion { moment, run, as_built, portable, zones: Vec::new(), notices: Vec::new() };
         Ok((expansion.expand(self.folded(tokens, &moment.tables)?)?, expansion.zones, expansion.notices))
@@ -163,9 +172,7 @@ impl Session {
                 if let Token::Word(word) = &token.token { Some(name::fold(&word.value)) } else { None }
             })
             .collect();
-        let mentioned = |table: &str| {
-            words.iter().any(|word| table.rsplit('.').next().is_some_and(|table| name::same(table, word)))
-        };
+        let mentioned = |table: &str| words.iter().any(|word| name::same(name::last(table), word));
         tokens::normalise(&mut tokens, |column| {
             let mut cubes = tables
                 .cubes
@@ -202,18 +209,31 @@ impl Session {
     ) -> Result<T> {
         let planner =
             Planner { tables, functions: &self.functions, settings: self.settings, ledger: &self.ledger() };
-        work(Query { planner, relists: false })
+        work(Query { planner, relists: false, defers: false })
     }
 
     fn select(&mut self, tokens: Tokens) -> Result<Rows> {
         let moment = self.known.moment()?;
+        let elsewhere = self.fallback.as_ref().map(|fallback| (fallback, tokens.clone()));
         let (tokens, _, notices) = self.expanded(tokens, &moment, false)?;
-        let rows = self.select_plain(tokens, &moment)?;
+        let mut rows = self.select_plain(tokens, &moment, elsewhere.is_some())?;
+        if let Some((fallback, tokens)) = elsewhere.filter(|_| rows.ledger.lock().deferred) {
+            rows = fallback.answer(
+                self.portable(tokens, &moment, fallback.dialect())?,
+                rows,
+                self.stop.clone(),
+            )?;
+        }
         notices.into_iter().for_each(|notice| rows.ledger.lock().notice(notice));
         Ok(rows)
     }
 
-    fn select_plain(&self, tokens: Tokens, Moment { tables, shapes, .. }: &Moment) -> Result<Rows> {
+    fn select_plain(
+        &self,
+        tokens: Tokens,
+        Moment { tables, shapes, .. }: &Moment,
+        defers: bool,
+    ) -> Result<Rows> {
         let key = tokens::shape(&tokens, self.numbering);
         if let Some((shape, span)) = key.as_ref().and_then(|(text, span)| Some((shapes.get(text)?, span)))
             && (span.start == 0 || !span.is_empty())
@@ -224,10 +244,11 @@ impl Session {
             }
         }
         let sql = self.parsed(tokens.clone())?;
-        let run = |query: Query<'_>| Query { relists: true, ..query }.run(sql);
+        let run = |query: Query<'_>| Query { relists: true, defers, ..query }.run(sql);
         let (rows, shape) = match self.with_query(tables, run) {
             Err(changed) if changed.kind() == ErrorKind::Busy => {
-                return Ok(self.run_query(self.parsed(tokens)?, &self.known.look_again()?.tables)?.0);
+                let (sql, moment) = (self.parsed(tokens)?, self.known.look_again()?);
+                return Ok(self.with_query(&moment.tables, |query| Query { defers, ..query }.run(sql))?.0);
             }
             ran => ran?,
         };
@@ -252,7 +273,7 @@ impl Session {
         self.rewritten(whole(tokens, |parser| Ok(parser.parse_query()?))?)
     }
 
-    fn rewritten(&self, mut sql: Box<ast::Query>) -> Result<Box<ast::Query>> {
+    pub(super) fn rewritten(&self, mut sql: Box<ast::Query>) -> Result<Box<ast::Query>> {
         if matches!(&*sql.body, ast::SetExpr::Select(select) if select.into.is_some()) {
             return Err(Error::invalid("SELECT INTO is not supported; use CREATE TABLE AS"));
         }
@@ -260,70 +281,6 @@ impl Session {
             guard::check_sizes(&mut sql)?;
         }
         syntax::rewrite(&mut sql, self.numbering).map(|()| sql)
-    }
-
-    fn run_query(&self, sql: Box<ast::Query>, tables: &Tables) -> Result<(Rows, Option<Shape>)> {
-        self.with_query(tables, |query| query.run(sql))
-    }
-
-    fn change(&mut self, tokens: Tokens) -> Result<()> {
-        self.known.forget();
-        let (moment, store) = (self.known.moment()?, &self.known.store);
-        let (tables, tokens) = (&moment.tables, self.normalised(tokens, &moment)?);
-        self.known.forget();
-        match whole(tokens, ddl::statement)? {
-            ddl::Statement::SetNumbering(numbering) => self.numbering = numbering,
-            ddl::Statement::Drop { table, if_exists } => {
-                if !Writer::lock(store.folder())?.unregister(&table)? && !if_exists {
-                    return Err(Error::invalid(format!(
-                        "`{table}` was not made by CREATE TABLE; a cube is removed with `cubekv drop`"
-                    )));
-                }
-            }
-            ddl::Statement::Create { table, if_missing, .. }
-                if tables.source(&table).is_some() || tables.cube(&table).is_some() =>
-            {
-                return if if_missing {
-                    Ok(())
-                } else {
-                    Err(Error::invalid(format!("`{table}` exists already")))
-                };
-            }
-            ddl::Statement::Create { table, content: ddl::Content::Files(files), .. } => {
-                Source::new(&table, (*files).clone(), store.folder().path(), Vec::new()).surveyed()?;
-                Writer::lock(store.folder())?.register(&table, *files)?;
-            }
-            ddl::Statement::Create { table, content: ddl::Content::Query(query), .. } => {
-                match ddl::cube(&table, &query, tables)? {
-                    Some(definition) => store.build(&definition)?,
-                    None => {
-                        let (writer, rows) = (
-                            Writer::lock(store.folder())?,
-                            self.run_query(self.rewritten(query)?, tables)?.0,
-                        );
-                        let path = writer.table_file(&table)?;
-                        let file = File::create(store.folder().path().join(&path))?;
-                        rows.write_parquet(&file)
-                            .and_then(|()| Ok(file.sync_all()?))
-                            .inspect_err(|_| drop(std::fs::remove_file(store.folder().path().join(&path))))?;
-                        writer.register(&table, Table::from(path.as_str()))?;
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Rows {
-    /// Writes the remaining rows as Parquet.
-    pub fn write_parquet(self, file: impl std::io::Write + Send) -> Result<()> {
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let mut writer = ArrowWriter::try_new(file, self.schema(), Some(properties))?;
-        for rows in self {
-            writer.write(&rows?)?;
-        }
-        Ok(writer.close().map(drop)?)
     }
 }
 

@@ -34,6 +34,14 @@ enum Step {
 /// From the aggregate upwards.
 pub struct Steps(Vec<Step>);
 
+/// The first key of a sort, and how many of its rows are wanted.
+#[derive(Clone, Copy)]
+pub struct Leading {
+    pub column: usize,
+    pub order: SortOptions,
+    pub count: usize,
+}
+
 /// A plan's schema with every column allowed to hold NULL.
 pub fn loose_schema(schema: &DFSchema) -> SchemaRef {
     Arc::new(Schema::new(Vec::from_iter(
@@ -125,8 +133,8 @@ impl Steps {
             match step {
                 Step::Limit(0, None | Some(1..)) => {}
                 Step::Project(columns, schema) => {
-                    let source = |column: &Arc<dyn PhysicalExpr>| {
-                        let at = column.downcast_ref::<Column>()?.index();
+                    let source = |column| {
+                        let at = plain(column)?;
                         Some(picked.as_ref().map_or(at, |(earlier, _)| earlier[at]))
                     };
                     picked = Some((columns.iter().map(source).collect::<Option<_>>()?, schema.clone()));
@@ -137,9 +145,25 @@ impl Steps {
         picked
     }
 
+    /// If the steps come to nothing but the first rows by one of the aggregate's columns.
+    pub fn leading(&self) -> Option<Leading> {
+        let at = self.0.iter().position(|step| !matches!(step, Step::Project(..) | Step::Limit(0, None)))?;
+        let Step::Sort(keys, Some(count)) = &self.0[at] else { return None };
+        let below = |column: usize, step: &Step| match step {
+            Step::Project(columns, _) => plain(&columns[column]),
+            _ => Some(column),
+        };
+        let column = self.0[..at].iter().rev().try_fold(plain(&keys.first()?.expr)?, below)?;
+        Some(Leading { column, order: keys[0].options, count: *count })
+    }
+
     pub fn run(&self, rows: RecordBatch) -> Result<RecordBatch> {
         self.0.iter().try_fold(rows, |rows, step| step.run(rows))
     }
+}
+
+fn plain(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
+    expr.downcast_ref::<Column>().map(Column::index)
 }
 
 fn evaluate(expr: &Arc<dyn PhysicalExpr>, rows: &RecordBatch) -> Result<ArrayRef> {

@@ -1,6 +1,7 @@
 //! The tables and cubes that SQL can name at one moment, and whether their files have changed.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::logical_expr::Expr;
@@ -30,12 +31,16 @@ pub struct Tables {
     lacking: OnceLock<Vec<Vec<Vec<FileRecord>>>>,
 }
 
-fn location(folder: &Path, table: &Table) -> PathBuf {
-    let path = Path::new(".").join(folder).join(&table.path);
-    let resolved = path
-        .ancestors()
-        .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
-    resolved.unwrap_or(path).components().collect()
+/// A table's paths, spelled alike if they lead to the same places.
+fn locations(folder: &Path, table: &Table) -> Result<BTreeSet<String>> {
+    let resolved = |path: &Path| {
+        let path = Path::new(".").join(folder).join(path);
+        let real = path
+            .ancestors()
+            .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
+        Ok(real.unwrap_or(path).components().collect())
+    };
+    Ok(table.clone().moved(resolved)?.paths().map(|path| path.trim_end_matches('/').to_owned()).collect())
 }
 
 /// The tables that CREATE TABLE made.
@@ -143,16 +148,15 @@ pub fn check_table_names(store: &StoreFolder, definition: &Definition) -> Result
         known.extend(sources_as_built(&version, &Definition::parse(&version.catalog.definition)?));
     }
     for (name, table) in &definition.tables {
-        let ours = location(&definition.folder, table);
-        let theirs =
-            known.iter().filter(|other| name::same(&other.name, name) && !other.table.path.is_empty());
-        if let Some(theirs) =
-            theirs.map(|other| location(&other.folder, &other.table)).find(|theirs| *theirs != ours)
-        {
-            return Err(Error::invalid(format!(
-                "table `{name}` already means {} in this store; give this one another name, or drop what uses that one",
-                theirs.display()
-            )));
+        let ours = locations(&definition.folder, table)?;
+        for other in known.iter().filter(|other| name::same(&other.name, name) && !other.is_in_memory()) {
+            let theirs = locations(&other.folder, &other.table)?;
+            if theirs != ours {
+                return Err(Error::invalid(format!(
+                    "table `{name}` already means {} in this store; give this one another name, or drop what uses that one",
+                    Vec::from_iter(theirs).join(" and ")
+                )));
+            }
         }
     }
     Ok(())

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Schema;
+use super::{CuboidLayout, Schema};
 use crate::codec::{Code, CodeSet};
 use crate::model::{CuboidId, TimeRange};
 use crate::speed::add_up;
@@ -54,8 +54,8 @@ pub struct Fingerprint {
     /// Relative to the definition's folder, unless the definition gave it in full.
     pub path: String,
     pub bytes: u64,
-    /// Nanoseconds since 1970.
-    pub modified: i128,
+    /// Changes with the file: its time, or the hash of an object's ETag.
+    pub stamp: i128,
     /// Of its partition values and its decompressed bytes, once they have been read.
     pub hash: Option<u64>,
 }
@@ -182,6 +182,37 @@ impl Catalog {
             derived,
         }
     }
+
+    /// Whether its lists fit one another, as every reader assumes. A checksum vouches only for its bytes.
+    pub(super) fn is_sound(&self) -> bool {
+        let Schema { dimensions, states, measures, cardinalities, rowkey, cuboids, .. } = &self.schema;
+        let (stored, within) = (rowkey.len(), |list: &[usize]| list.iter().all(|&at| at < rowkey.len()));
+        let fits = |segment: &SegmentInfo| {
+            (segment.dimensions.len(), segment.cuboids.len(), segment.magnitudes.len())
+                == (stored, cuboids.len(), states.len())
+        };
+        let named = |cuboid: &CuboidLayout| {
+            within(&cuboid.columns) && CuboidId::of(cuboid.columns.iter().copied()) == cuboid.id
+        };
+        stored <= dimensions.len().min(63)
+            && (cardinalities.len(), self.id_maps.len()) == (stored, states.len())
+            && within(rowkey)
+            && dimensions.iter().all(|dimension| within(&dimension.hosts))
+            && self
+                .schema
+                .shard_by
+                .into_iter()
+                .chain(self.schema.segmenting.map(|by| by.dimension))
+                .all(|at| at < stored)
+            && measures
+                .iter()
+                .all(|measure| measure.nulls.into_iter().chain([measure.state]).all(|at| at < states.len()))
+            && cuboids.last().is_some_and(|base| base.columns.len() == stored)
+            && cuboids.iter().all(named)
+            && !self.sources.is_empty()
+            && self.segments.iter().all(fits)
+    }
+
     pub(super) fn blobs(&mut self) -> impl Iterator<Item = &mut BlobId> {
         let single = self.left_out.iter_mut().map(|(blob, _)| blob);
         self.id_maps
@@ -250,6 +281,7 @@ impl Tally {
         self.periods.extend(other.periods);
         add_up(&mut self.periods);
     }
+
     /// Its rows in a range of whole periods.
     pub fn rows_in(&self, range: TimeRange) -> u64 {
         let from = self.periods.partition_point(|&(start, _)| start < range.start);

@@ -6,10 +6,11 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use super::{BlobId, Catalog, SegmentId, sealed};
+use super::{BlobId, BlockCache, Catalog, Segment, SegmentId, sealed};
 use crate::error::{Error, ErrorKind, Place, Result};
 use crate::model::{PART_MARK, name};
 
@@ -62,9 +63,17 @@ impl Version {
             .ok_or_else(|| Error::damaged(format!("{} is missing, so the cube", path.display())))
     }
 
-    /// Checks each blob against its checksum.
-    pub fn check_blobs(&self) -> Result<()> {
-        self.catalog.clone().blobs().try_for_each(|blob| self.blob(*blob))
+    /// Checks against their checksums the segments and blobs whose file names are `chosen`.
+    pub fn check_parts(&self, chosen: &(dyn Fn(&str) -> bool + Sync)) -> Result<()> {
+        let (mut catalog, cache) = (self.catalog.clone(), BlockCache::new(0));
+        catalog
+            .blobs()
+            .filter(|blob| chosen(&blob_name(**blob)))
+            .try_for_each(|blob| self.blob::<()>(*blob))?;
+        let segments = catalog.segments.par_iter().filter(|segment| chosen(&segment_name(segment.id)));
+        segments.try_for_each(|segment| {
+            Segment::open(&self.segment_path(segment.id), segment.bytes.1, &cache)?.check()
+        })
     }
 
     /// The folder that the definition's paths start from. A store that was moved together with its
@@ -99,7 +108,11 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<String>> {
 }
 
 pub(super) fn read_catalog(cube: &Path) -> Result<Option<Catalog>> {
-    sealed::read(&cube.join(CATALOG))
+    let path = cube.join(CATALOG);
+    match sealed::read::<Catalog>(&path)? {
+        Some(catalog) if !catalog.is_sound() => Err(Error::damaged(path.display())),
+        catalog => Ok(catalog),
+    }
 }
 
 impl StoreFolder {

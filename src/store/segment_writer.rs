@@ -4,10 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use rocksdb::{BlockBasedOptions, DB, DBCompressionType, IngestExternalFileOptions, Options, SstFileWriter};
+use rocksdb::{
+    BlockBasedOptions, DB, DBCompressionType, IngestExternalFileOptions, LogLevel, Options, SstFileWriter,
+};
 
 use super::folder::entries;
-use super::sealed::sync;
+use super::sealed::{hash_of, sync};
 use crate::error::{Place, Result};
 use crate::model::Compression;
 
@@ -49,6 +51,10 @@ pub struct SegmentWriter {
     files: Mutex<Vec<PathBuf>>,
 }
 
+fn part_path(folder: &Path, number: usize) -> PathBuf {
+    folder.join(format!("{number}.part"))
+}
+
 impl SegmentWriter {
     pub fn create(path: &Path, compression: Compression) -> Result<Self> {
         fs::create_dir_all(path).at(path)?;
@@ -59,6 +65,11 @@ impl SegmentWriter {
         options.create_if_missing(true);
         options.set_disable_auto_compactions(true);
         options.set_max_open_files(64);
+        options.set_max_file_opening_threads(1);
+        options.set_stats_dump_period_sec(0);
+        options.set_stats_persist_period_sec(0);
+        options.set_skip_stats_update_on_db_open(true);
+        options.set_log_level(LogLevel::Header);
         options.set_compression_type(match compression {
             Compression::None => DBCompressionType::None,
             Compression::Lz4 => DBCompressionType::Lz4,
@@ -73,13 +84,38 @@ impl SegmentWriter {
             return Ok(());
         }
         let mut files = self.files.lock();
-        let path = self.path.join(format!("{}.part", files.len()));
+        let path = part_path(&self.path, files.len());
         files.push(path.clone());
         drop(files);
         let mut file = SstFileWriter::create(&self.options);
         file.open(&path)?;
         run.iter().flat_map(Entries::iter).try_for_each(|(key, value)| file.put(key, value))?;
         Ok(file.finish()?)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Moves its files to a folder, for another writer to adopt. Gives their hashes.
+    pub fn hand_over(self, folder: &Path) -> Result<Vec<u64>> {
+        let one = |(at, path): (usize, &PathBuf)| {
+            let hash = hash_of(path)?;
+            fs::rename(path, part_path(folder, at)).at(path).map(|()| hash)
+        };
+        self.files.lock().iter().enumerate().map(one).collect()
+    }
+
+    /// Takes as its first files those that another writer handed over, and that are now in its folder.
+    pub fn adopt(&self, hashes: &[u64]) -> Result<()> {
+        for (path, &hash) in (0..).map(|at| part_path(&self.path, at)).zip(hashes) {
+            if hash_of(&path)? != hash {
+                return Err(std::io::Error::other("it did not arrive whole")).at(&path);
+            }
+            sync(&path)?;
+            self.files.lock().push(path);
+        }
+        Ok(())
     }
 
     /// Makes the files a database, durably, and returns its size and that of its SST files.

@@ -18,6 +18,7 @@ use super::{BlobId, Catalog, Draft, SegmentId, StoreFolder};
 use crate::error::{Error, ErrorKind, Place, Result};
 
 const LOCK: &str = "LOCK";
+const REPLICA: &str = "REPLICA";
 const NEXT_CATALOG: &str = "CATALOG.next";
 
 pub struct Writer {
@@ -29,6 +30,32 @@ pub struct Writer {
 
 impl Writer {
     pub fn lock(store: &StoreFolder) -> Result<Self> {
+        let (writer, mark) = (Self::acquire(store)?, store.path().join(REPLICA));
+        match mark.exists() {
+            false => Ok(writer),
+            true => Err(Error::invalid(format!(
+                "the store is a replica, and its next fetch would undo this; to make it a store of its own, delete {}",
+                mark.display()
+            ))),
+        }
+    }
+
+    /// The writer of a store that is, or now becomes, a replica.
+    pub fn of_replica(store: &StoreFolder) -> Result<Self> {
+        let (writer, mark) = (Self::acquire(store)?, store.path().join(REPLICA));
+        if !mark.exists() {
+            if let Some(cube) = store.cubes()?.first() {
+                return Err(Error::invalid(format!(
+                    "the store {} has the cube `{cube}` of its own, which a replica would lose; name another with --store",
+                    store.path().display()
+                )));
+            }
+            write_synced(&mark, b"")?;
+        }
+        Ok(writer)
+    }
+
+    fn acquire(store: &StoreFolder) -> Result<Self> {
         fs::create_dir_all(store.path()).at(store.path())?;
         let path = store.path().join(LOCK);
         let lock = File::options().create(true).append(true).open(&path).at(&path)?;

@@ -154,6 +154,16 @@ def test_the_memory_limit(store):
         )
 
 
+@pytest.mark.parametrize("form", ["{} + {}", "1 + ({}) + {}", "abs({}) + {}"])
+def test_a_long_chain_of_arithmetic_is_refused_however_it_is_nested(client, form):
+    def ones(count):
+        return " + ".join(["1"] * count)
+
+    assert client.execute(f"select ({ones(60)}) + ({ones(60)})").fetchone() == (120,)
+    with pytest.raises(errors.ProgramLimitExceeded, match="at most 100 arithmetic"):
+        client.execute(f"select {form.format(ones(60), ones(60))}")
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -169,3 +169,17 @@ fn a_query_that_stops_early_exits_cleanly() {
         assert!(done.status.success() && done.stderr.is_empty(), "{done:?}");
     }
 }
+
+#[test]
+fn a_newcomers_slips_are_answered_with_the_next_step() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.jsonl", "{\"v\": \"3\"}\n");
+    sandbox.write("cube.toml", "name='c'\nfact='t'\ndimensions=[]\ntables.t='t.jsonl'\nmeasures.v='sum(v)'");
+    for (file, words) in
+        [("t.jsonl", "`cubekv init t.jsonl > cube.toml`"), ("cube.toml", "the quotes round `3`")]
+    {
+        let said = String::from_utf8(run(&sandbox, &["build", file]).stderr).unwrap();
+        assert!(said.contains(words), "{said}");
+    }
+    assert!(printed(&sandbox, "completions bash").contains("--fallback-dialect"));
+}

@@ -136,7 +136,7 @@ fn stats_count_density_shrinkage_and_shards() {
 fn a_build_warns_of_a_cube_that_will_not_fit() {
     let sandbox = shop();
     let bytes = estimate(&sandbox, &definition(&sandbox, DIMENSIONS)).bytes >> 10;
-    for (room, warned) in [(bytes / 2, true), (bytes * 5 / 4, false)] {
+    for (room, warned) in [(bytes / 2, true), (bytes * 5 / 4, false), (bytes * 8, false)] {
         let output = run(&sandbox, &["build", "cube.toml", "--rebuild", "--disk", &format!("{room}KB")]);
         let notices = String::from_utf8(output.stderr).unwrap();
         assert_eq!(

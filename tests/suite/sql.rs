@@ -265,6 +265,33 @@ fn rewritten_answers_equal_unrewritten_ones() {
 }
 
 #[test]
+fn the_first_rows_by_a_measure_are_those_of_the_whole_order() {
+    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(3));
+    let mut row = |_| {
+        let value = if random.u8(..4) == 0 { String::new() } else { random.i32(-9..9).to_string() };
+        format!("2024-0{}-01,{},{value}\n", random.u8(1..4), random.u16(..300))
+    };
+    sandbox.write("t.csv", format!("day,k,v\n{}", String::from_iter((0..700).map(&mut row))));
+    let calls = ["sum(v)", "min(v)", "avg(v)", "count(*)", "count(distinct v)", "max(cast(v as varchar))"];
+    let measures =
+        String::from_iter(calls.iter().enumerate().map(|(at, call)| format!("measures.m{at} = '{call}'\n")));
+    let segments = "segments = { column = 'day', every = 'month' }";
+    sandbox.build(&format!("dimensions = ['day', 'k']\ntables.t = 't.csv'\n{segments}\n{measures}")).unwrap();
+    let mut session = sandbox.store.session().cube_only(true);
+    let mut rows = |sql: &str| lines(&session.query(sql).unwrap().to_batch().unwrap());
+    for call in calls {
+        for way in ["", "desc", "nulls first", "desc nulls last", "desc nulls first"] {
+            for rest in ["group by k", "where day = '2024-02-01' group by k", "group by k having k > 99"] {
+                let sql = format!("select k + 1, {call} from t {rest} order by 2 {way}, k desc");
+                let all = rows(&sql);
+                assert_eq!(rows(&format!("{sql} limit 1")), all[..1], "{sql}");
+                assert_eq!(rows(&format!("{sql} limit 9 offset 20")), all[20..29], "{sql}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_column_that_is_empty_in_every_file_is_null() {
     let sandbox = Sandbox::new();
     sandbox.write("t.csv", "m,who,a\nx,,1\n");

@@ -98,7 +98,7 @@ pub fn derive(
         survey.hosts.iter().chain(schema.dimensions.iter().map(|own| &own.hosts)).flatten().copied(),
     );
     for (at, (own, hosts)) in schema.stored().iter().zip(&survey.hosts).enumerate() {
-        let is_own = |other: &String| name::same(other.rsplit('.').next().unwrap_or(other), &own.name);
+        let is_own = |other: &String| name::same(name::last(other), &own.name);
         let asks = |query: &LoggedQuery| {
             query.by.iter().chain(query.filters.iter().map(|filter| &filter.dimension)).any(is_own)
         };

@@ -111,7 +111,7 @@ pub fn encodings(definition: &mut Definition, survey: &Estimate, reasons: &mut V
             }
             _ => continue,
         };
-        let is_own = |other: &str| name::same(other.rsplit('.').next().unwrap_or(other), &own.name);
+        let is_own = |other: &str| name::same(name::last(other), &own.name);
         definition.rowkey.encodings.retain(|(other, _)| !is_own(other));
         definition.rowkey.encodings.push((own.name.clone(), encoding));
         reasons.push(format!(

@@ -83,7 +83,7 @@ pub fn advise(definition: &Definition, evidence: &Evidence, budget: Option<u64>)
         count => format!("From {} queries", HumanCount(count)),
     };
     for (_, table) in &mut next.tables {
-        table.path = portable(&definition.folder.join(&table.path))?;
+        *table = table.clone().moved(|path| Ok(portable(&definition.folder.join(path))?.into()))?;
     }
     let notes = vec![
         (

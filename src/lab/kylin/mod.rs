@@ -185,7 +185,7 @@ impl Import<'_> {
             if own.derived.is_empty() && own.column != "{FK}" {
                 titles.push((
                     qualified(&own.table, &own.column)?,
-                    own.name.rsplit('.').next().filter(|title| !title.is_empty()),
+                    Some(name::last(&own.name)).filter(|title| !title.is_empty()),
                 ));
             }
         }

@@ -228,9 +228,12 @@ impl Evidence {
             });
             fatal = fatal.or(unclear).or(mixed);
         }
+        let quoted =
+            self.first[Clue::Text as usize].as_ref().and_then(|text| number::read(&text.value, b'.'));
+        let how = if quoted.is_some_and(|number| !number.like_a_code) { "the quotes round " } else { "" };
         let stray = [Clue::Text, Clue::Boolean, Clue::Moment, Clue::Huge].into_iter().find_map(seen);
         let mild = stray.filter(|_| inferred && kind == ColumnType::Text).map(|stray| {
-            format!("is read as text because of {stray}; mend that value, list it in `nulls`, give the column's type under `types`, {as_text}")
+            format!("is read as text because of {how}{stray}; mend that value, list it in `nulls`, give the column's type under `types`, {as_text}")
         });
         let mixed = self.has(Clue::Number) || self.has(Clue::Moment);
         let doubt =

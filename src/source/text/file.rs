@@ -1,7 +1,6 @@
 //! One text file, as blocks of whole records.
 
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 
 use memchr::{memchr_iter, memrchr};
 
@@ -11,6 +10,7 @@ use super::stream::{self, Stream};
 use super::{TextOptions, json};
 use crate::error::{Error, Place, Result};
 use crate::model::Format;
+use crate::source::SourceFile;
 use crate::source::parallel::Parts;
 
 const SAMPLE_BYTES: u64 = 1 << 18;
@@ -28,7 +28,7 @@ pub struct Block {
 }
 
 impl TextFile {
-    pub fn open(path: &Path, format: Format, options: &TextOptions) -> Result<Self> {
+    pub fn open(source: &SourceFile, format: Format, options: &TextOptions) -> Result<Self> {
         if format == Format::Json {
             return Ok(Self(None));
         }
@@ -38,7 +38,7 @@ impl TextFile {
             ));
         }
         let mut sample = Vec::new();
-        stream::open(path, options.encoding)?.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        stream::open(source, options.encoding)?.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
         if sample.contains(&0) && format == Format::Csv {
             return Err(Error::data(
                 "it has zero bytes, so it is not UTF-8 text; set `encoding`, as in \"utf-16\", or `format`",
@@ -60,8 +60,13 @@ impl TextFile {
         self.0.as_ref().map_or(b'\n', |header| header.dialect.terminator)
     }
 
-    pub fn blocks<'a>(&'a self, path: &'a Path, options: &'a TextOptions) -> Result<Parts<'a, Block>> {
-        let mut stream = BufReader::new(stream::open(path, options.encoding).at(path)?);
+    pub fn blocks<'a>(
+        &'a self,
+        source: &'a SourceFile,
+        options: &'a TextOptions,
+    ) -> Result<Parts<'a, Block>> {
+        let path = &source.path;
+        let mut stream = BufReader::new(stream::open(source, options.encoding).at(path)?);
         let (lines, mut above) = (self.0.as_ref().map_or(0, |header| header.lines), Vec::new());
         for _ in 0..lines {
             stream.read_until(self.terminator(), &mut above).at(path)?;

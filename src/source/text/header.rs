@@ -35,7 +35,12 @@ pub fn find(sample: &str, hive: bool, options: &TextOptions) -> Header {
     let announced = sample.strip_prefix("sep=").and_then(|rest| rest.bytes().next()).filter(u8::is_ascii);
     let given = options.delimiter.or(announced).or(hive.then_some(1));
     let candidates = given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
-    let headers = candidates.iter().rev().map(|&delimiter| {
+    // All those that the sample lacks would do alike, so the first stands for them.
+    let lacked = candidates.iter().find(|&&delimiter| !sample.contains(char::from(delimiter)));
+    let tried = candidates
+        .iter()
+        .filter(|&delimiter| Some(delimiter) == lacked || sample.contains(char::from(*delimiter)));
+    let headers = tried.rev().map(|&delimiter| {
         let dialect = Dialect { delimiter, terminator, hive, padded: false };
         if options.columns.is_empty() {
             headed(sample, dialect, announced.is_some(), options)
@@ -75,11 +80,7 @@ fn headed(sample: &str, dialect: Dialect, announced: bool, options: &TextOptions
         return ((0, 0), Header { dialect, names: None, lines: 0 });
     };
     let hits = |row: &Row| {
-        options
-            .expected
-            .iter()
-            .filter(|name| row.values.iter().any(|value| name::fold(value) == **name))
-            .count()
+        options.expected.iter().filter(|name| row.values.iter().any(|value| name::same(value, name))).count()
     };
     // A title or a note above the header reaches fewer columns than the rows below do.
     let first_wide = filled.iter().position(|row| row.reach() >= usual).unwrap_or(0);

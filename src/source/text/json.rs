@@ -13,9 +13,9 @@ use crate::model::name;
 
 pub fn split(mut text: String, first_line: u64) -> Result<Fields> {
     let (mut fields, mut unescaped) = (Fields::default(), String::new());
-    for (line, record) in
-        (first_line..).zip(text.split('\n')).filter(|(_, record)| !record.trim_ascii().is_empty())
-    {
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    let records = ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]));
+    for (line, record) in (first_line..).zip(records).filter(|(_, record)| !record.trim_ascii().is_empty()) {
         let mut json = serde_json::Deserializer::from_str(record);
         let row = Row { block: &text, fields: &mut fields, unescaped: &mut unescaped };
         json.deserialize_map(row).and_then(|()| json.end()).map_err(|error| {
@@ -23,7 +23,11 @@ pub fn split(mut text: String, first_line: u64) -> Result<Fields> {
             Error::data(format!("line {line}: {why}; JSON Lines has one whole object on each line"))
         })?;
         fields.lines.push(line);
-        fields.columns.iter_mut().for_each(|column| column.resize(fields.lines.len(), Span::NULL));
+        fields
+            .columns
+            .iter_mut()
+            .filter(|column| column.len() < fields.lines.len())
+            .for_each(|column| column.push(Span::NULL));
     }
     text.push_str(&unescaped);
     Ok(Fields { text, ..fields })

@@ -28,6 +28,7 @@ impl Parser {
     pub fn has_decimal_comma(&self) -> bool {
         self.mark == b','
     }
+
     /// Outside text columns, a field of no more than spaces is NULL.
     pub fn parse<'a>(&self, texts: impl Iterator<Item = Option<&'a str>>) -> Parsed {
         if self.kind == ColumnType::Text {

@@ -11,12 +11,13 @@ use flate2::bufread::{DeflateDecoder, MultiGzDecoder};
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::error::{Error, Place, Result};
+use crate::source::file::{Input, SourceFile};
 
 pub type Stream = Box<dyn Read + Send>;
 
-pub fn decompressed(path: &Path) -> Result<Stream> {
-    let file = BufReader::new(File::open(path)?);
-    Ok(match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+pub fn decompressed(source: &SourceFile) -> Result<Stream> {
+    let file = BufReader::new(source.open()?);
+    Ok(match source.path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("gz" | "gzip") => Box::new(MultiGzDecoder::new(file)),
         Some("zst" | "zstd") => Box::new(zstd::Decoder::with_buffer(file)?),
         Some("zip") => only_entry(file)?,
@@ -25,20 +26,21 @@ pub fn decompressed(path: &Path) -> Result<Stream> {
 }
 
 /// A byte order mark overrides `encoding`. With neither, the bytes pass as they are.
-pub fn open(path: &Path, encoding: Option<&'static Encoding>) -> Result<Stream> {
-    let bytes = decompressed(path)?;
+fn decoded<R: Read>(bytes: R, encoding: Option<&'static Encoding>) -> impl Read {
     let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(
-        decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes),
-    ))
+    decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+pub fn open(source: &SourceFile, encoding: Option<&'static Encoding>) -> Result<Stream> {
+    Ok(Box::new(decoded(decompressed(source)?, encoding)))
 }
 
 pub fn read_to_string(path: &Path) -> Result<String> {
-    io::read_to_string(open(path, None).at(path)?).at(path)
+    io::read_to_string(decoded(File::open(path).at(path)?, None)).at(path)
 }
 
 /// The archive's own reader borrows it, and so cannot be handed from thread to thread.
-fn only_entry(file: BufReader<File>) -> Result<Stream> {
+fn only_entry(file: BufReader<Input>) -> Result<Stream> {
     let mut archive = ZipArchive::new(file).map_err(Error::data)?;
     let mut entries = Vec::new();
     for at in 0..archive.len() {

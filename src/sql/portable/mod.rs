@@ -12,7 +12,9 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::held::Held;
-use super::session::{Prepared, Session};
+use super::known::Moment;
+use super::session::Session;
+use super::tokens::Tokens;
 use crate::error::{Error, Result};
 use crate::expr::walk::{self, Node};
 use crate::expr::{dialect, parse};
@@ -52,9 +54,15 @@ impl Session {
     /// The statements that give a query's rows in another engine, from tables of the same names. The query
     /// is the last. One before it sets the time zone, for a cube that has one; otherwise that must be UTC.
     pub fn rewrite(&self, sql: &str, dialect: Dialect) -> Result<Vec<String>> {
-        let (Prepared(tokens), moment, mut held) = (self.prepare(sql)?, self.known.moment()?, Held::new('p'));
-        let (mut tokens, mut zones, _) = self.expanded(tokens, &moment, true)?;
+        let query = self.portable(self.prepare(sql)?.0, &*self.known.moment()?, dialect)?;
+        let zone = query.zone.filter(|&zone| zone != Zone::UTC).map(|zone| dialect.zone_setting(zone));
+        Ok(zone.into_iter().chain([query.text()?]).collect())
+    }
+
+    pub(super) fn portable(&self, tokens: Tokens, moment: &Moment, dialect: Dialect) -> Result<Portable> {
+        let ((mut tokens, mut zones, _), mut held) = (self.expanded(tokens, moment, true)?, Held::new('p'));
         for token in &mut tokens {
+            token.token = printable(token.token.clone())?;
             if matches!(&token.token, Token::SingleQuotedString(text) if text.contains(['\'', '\\'])) {
                 *token = held.hold(std::slice::from_ref(token));
             }
@@ -72,16 +80,59 @@ impl Session {
             }
             Ok(())
         })?;
-        let tokens = held.put_back(&parse::tokens(&query.to_string())?);
-        let text = String::from_iter(tokens.iter().map(|token| dialect.written(&token.token)));
         zones.dedup();
-        match (&zones[..], dialect) {
-            ([] | [Zone::UTC], _) => Ok(vec![text]),
-            ([zone], Dialect::Hive) => Ok(vec![format!("SET hive.local.time.zone={zone}"), text]),
-            ([zone], _) => Ok(vec![format!("SET TIME ZONE '{zone}'"), text]),
-            _ => Err(Error::invalid("its cubes are in different time zones, and a session has one")),
+        if zones.len() > 1 {
+            return Err(Error::invalid("its cubes are in different time zones, and a session has one"));
         }
+        Ok(Portable { syntax: query, zone: zones.pop(), held, dialect })
     }
+}
+
+/// A query that means the same in another engine.
+pub(super) struct Portable {
+    pub syntax: Box<ast::Query>,
+    pub zone: Option<Zone>,
+    /// The texts that printing the syntax would spoil.
+    held: Held,
+    dialect: Dialect,
+}
+
+impl Portable {
+    pub fn text(&self) -> Result<String> {
+        let tokens = self.held.put_back(&parse::tokens(&self.syntax.to_string())?);
+        Ok(tokens.iter().map(|token| self.dialect.written(&token.token)).collect())
+    }
+}
+
+/// Every kind of text as a plain one. Anything else with a quote or a backslash in it would not
+/// stay one token when it is printed.
+fn printable(token: Token) -> Result<Token> {
+    let unsafe_text = match token {
+        Token::SingleQuotedString(text)
+        | Token::NationalStringLiteral(text)
+        | Token::EscapedStringLiteral(text)
+        | Token::UnicodeStringLiteral(text)
+        | Token::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
+            return Ok(Token::SingleQuotedString(text));
+        }
+        Token::Word(ref word) => word.value.contains(['\\', '"', '`']),
+        ref other => other.to_string().contains(['\'', '"']),
+    };
+    match unsafe_text {
+        true => Err(Error::invalid(format!("{token} cannot be written safely for another engine"))),
+        false => Ok(token),
+    }
+}
+
+/// Hive's and Spark's clients split statements, fill in variables and drop comments even within quotes,
+/// and lose characters beyond ASCII.
+fn escaped(text: &str) -> String {
+    let each = text.encode_utf16().map(|unit| match char::from(unit as u8) {
+        _ if unit > 127 => format!("\\u{unit:04x}"),
+        next if next.is_ascii_control() || "\\'\";$".contains(next) => format!("\\{unit:03o}"),
+        next => next.to_string(),
+    });
+    String::from_iter(each).replace("--", "\\055\\055")
 }
 
 /// Engines differ on where NULL goes. Here it is the greatest.
@@ -92,15 +143,20 @@ fn place_nulls(terms: &mut [ast::OrderByExpr]) {
 }
 
 impl Dialect {
-    fn is_hadoops(self) -> bool {
+    pub(super) fn zone_setting(self, zone: Zone) -> String {
+        match self {
+            Self::Hive => format!("SET hive.local.time.zone={zone}"),
+            _ => format!("SET TIME ZONE '{zone}'"),
+        }
+    }
+
+    pub(super) fn is_hadoops(self) -> bool {
         matches!(self, Self::Spark | Self::Hive)
     }
 
     fn written(self, token: &Token) -> String {
         match token {
-            Token::SingleQuotedString(text) if self.is_hadoops() => {
-                format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
-            }
+            Token::SingleQuotedString(text) if self.is_hadoops() => format!("'{}'", escaped(text)),
             Token::SingleQuotedString(text) => format!("'{}'", text.replace('\'', "''")),
             Token::Word(word) if word.quote_style.is_some() => {
                 let (quote, name) = (if self.is_hadoops() { "`" } else { "\"" }, &word.value);

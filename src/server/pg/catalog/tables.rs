@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemTable, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider, SchemaProvider,
@@ -49,15 +49,21 @@ fn constant() -> Result<Tables> {
     Ok(tables)
 }
 
+/// `null` gives the column its type even if it has no rows. `iter_to_array` is a megabyte of code for
+/// each type of iterator, so this must not be generic.
+fn column(null: ScalarValue, mut values: Vec<ScalarValue>) -> Result<ArrayRef> {
+    values.push(null);
+    let rows = values.len() - 1;
+    Ok(ScalarValue::iter_to_array(values)?.slice(0, rows))
+}
+
 /// A table with a row for each of `$rows`, which `$row` matches.
 macro_rules! table {
     ($row:pat in $rows:expr; $($column:ident: $kind:ty = $value:expr),* $(,)?) => {{
         let columns = [$({
             #[allow(unused_variables)]
             let values = $rows.iter().map(|$row| ScalarValue::from(Option::<$kind>::from($value)));
-            // A NULL in front gives the column its type even if it has no rows.
-            let values = ScalarValue::iter_to_array([None::<$kind>.into()].into_iter().chain(values))?;
-            (stringify!($column), values.slice(1, values.len() - 1), true)
+            (stringify!($column), column(None::<$kind>.into(), values.collect())?, true)
         }),*];
         let rows = RecordBatch::try_from_iter_with_nullable(columns)?;
         Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)
