@@ -10,6 +10,7 @@ mod experiments;
 mod expressions;
 mod facts;
 mod files;
+mod format;
 mod fuzz;
 mod grains;
 mod histories;
