@@ -10,7 +10,9 @@ import lab
 import queries
 import reads
 import refresh
+import scale
 import serve
+import wide
 from result import Result
 from workspace import Workspace
 
@@ -31,21 +33,31 @@ GROUPS: dict[str, Callable[[Workspace], list[Result]]] = {
     "filter": lab.last_column,
     "order": lab.order,
     "concepts": concepts.cube_select,
+    **wide.GROUPS,
+    "spark": scale.spark,
+    "large": scale.large,
 }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/compare", description=__doc__)
-    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
+    parser.add_argument(
+        "groups",
+        nargs="*",
+        help=f"any of {', '.join(GROUPS)}; `wide` is all that start so; by default all but `large`",
+    )
     parser.add_argument("--check", action="store_true", help="exit non-zero if a goal is missed")
     parser.add_argument("--scale", type=int, default=10, help="the TPC-DS scale factor (default 10)")
     arguments = parser.parse_args()
+    arguments.groups = [
+        own for group in arguments.groups for own in (wide.GROUPS if group == "wide" else [group])
+    ]
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"unknown group {', '.join(unknown)}; the groups are {', '.join(GROUPS)}")
 
     results: list[Result] = []
     with Workspace(arguments.scale) as workspace:
-        for group in arguments.groups or GROUPS:
+        for group in arguments.groups or [group for group in GROUPS if group != "large"]:
             for result in GROUPS[group](workspace):
                 print(result, flush=True)
                 results.append(result)

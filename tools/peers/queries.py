@@ -98,7 +98,7 @@ def dashboard(workspace: Workspace) -> list[Result]:
 
     raw = [instances(shape.replace("STAR", star(definition, shape))) for shape in shapes]
     (workspace.scratch / "queries.json").write_text(json.dumps(raw), encoding="utf-8")
-    ours = workspace.in_process("sql", workspace.scratch / "queries.json")
+    ours = workspace.in_process("sql", workspace.scratch / "queries.json", "256")
     results, on_raw = [], []
     for number, (shape, queries, (first, repeat)) in enumerate(zip(shapes, raw, ours, strict=True), 1):
         routed = instances(summarised(peer, definition, shape, f"summary{number}"))

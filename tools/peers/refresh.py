@@ -98,7 +98,7 @@ def distinct(workspace: Workspace) -> list[Result]:
         "distinct counts", {tuple(row.values()) for row in found}, set(peer.execute(DISTINCT).fetchall())
     )
     (workspace.scratch / "queries.json").write_text(json.dumps([[DISTINCT] * 22]), encoding="utf-8")
-    [(_, micros)] = workspace.in_process("sql", workspace.scratch / "queries.json")
+    [(_, micros)] = workspace.in_process("sql", workspace.scratch / "queries.json", "256")
     workspace.cubekv("drop", "customers")
     theirs = seconds(lambda: peer.execute(DISTINCT), runs=5)
     work = f"distinct customers by month and store (built in {took:.1f} s)"

@@ -41,6 +41,7 @@ class Load:
 class Server:
     process: subprocess.Popen[str]
     port: int
+    http_port: int = 0
 
     def url(self) -> str:
         return f"postgresql://bench@127.0.0.1:{self.port}/postgres?sslmode=disable"
@@ -81,9 +82,9 @@ class Server:
 
 
 @contextmanager
-def stopped_after(process: subprocess.Popen[str], port: int) -> Iterator[Server]:
+def stopped_after(process: subprocess.Popen[str], *ports: int) -> Iterator[Server]:
     try:
-        yield Server(process, port)
+        yield Server(process, *ports)
     finally:
         process.terminate()
         process.communicate()
@@ -95,8 +96,8 @@ def cubekv(command: list[str], *options: str) -> Iterator[Server]:
     addresses = ["serve", "--pg", "127.0.0.1:0", "--http", "127.0.0.1:0"]
     process = subprocess.Popen([*command, *addresses, *options], stderr=subprocess.PIPE, text=True)
     line = process.stderr.readline() if process.stderr else ""
-    port = re.search(r"postgresql://[\d.]+:(\d+)", line)
-    with stopped_after(process, int(port[1]) if port else sys.exit(line)) as server:
+    ports = re.findall(r"127\.0\.0\.1:(\d+)", line) or sys.exit(line)
+    with stopped_after(process, *map(int, ports)) as server:
         yield server
 
 

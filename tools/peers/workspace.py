@@ -22,18 +22,24 @@ TABLES = (
 )
 
 
+def generated(scale: int) -> Path:
+    """The folder of TPC-DS at this scale, with the workloads' files."""
+    data = CACHE / f"tpcds-{scale}"
+    if not data.exists():
+        print(f"generating TPC-DS at scale {scale} in {data}", file=sys.stderr)
+        partial = tempfile.mkdtemp(dir=CACHE)
+        generate = ["tpcgen-cli", "tpcds", "parquet", "-s", str(scale), "-o", partial, "--tables", TABLES]
+        subprocess.run(generate, check=True)
+        os.rename(partial, data)
+    shutil.copytree(ROOT / "benches/workloads", data, dirs_exist_ok=True)
+    return data
+
+
 class Workspace:
     """The generated data is kept from run to run. Everything else is made anew."""
 
     def __init__(self, scale: int) -> None:
-        self.data = CACHE / f"tpcds-{scale}"
-        if not self.data.exists():
-            print(f"generating TPC-DS at scale {scale} in {self.data}", file=sys.stderr)
-            partial = tempfile.mkdtemp(dir=CACHE)
-            generate = ["tpcgen-cli", "tpcds", "parquet", "-s", str(scale), "-o", partial, "--tables", TABLES]
-            subprocess.run(generate, check=True)
-            os.rename(partial, self.data)
-        shutil.copytree(ROOT / "benches/workloads", self.data, dirs_exist_ok=True)
+        self.data = generated(scale)
         self.scratch = Path(tempfile.mkdtemp(prefix="compare-", dir=CACHE))
         self.store = self.scratch / "store"
         os.environ["RAYON_NUM_THREADS"] = str(THREADS)
@@ -60,19 +66,8 @@ class Workspace:
 
     def in_process(self, *arguments: str | Path) -> Any:
         """What benches/peers prints: it times the library, and the peers that link into a program."""
-        cargo = [
-            "cargo",
-            "bench",
-            "--quiet",
-            "--profile",
-            "release",
-            "--features",
-            "compare",
-            "--bench",
-            "peers",
-        ]
-        command = [*cargo, "--", str(self.store), *map(str, arguments)]
-        return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
+        command = [os.environ["CUBEKV_PEERS"], str(self.store), *map(str, arguments)]
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
     def duckdb(self, path: str | Path = ":memory:") -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(path, config={"threads": THREADS, "preserve_insertion_order": False})
