@@ -55,7 +55,9 @@ def cube_select(workspace: Workspace) -> list[Result]:
         [f"{one_store} {where}" for where in points],
     ]
     (workspace.scratch / "queries.json").write_text(json.dumps(shapes), encoding="utf-8")
-    micros = [repeated for _, repeated in workspace.in_process("sql", workspace.scratch / "queries.json", "256")]
+    micros = [
+        repeated for _, repeated in workspace.in_process("sql", workspace.scratch / "queries.json", "256")
+    ]
     workspace.cubekv("drop", "timed")
     return [
         Result(
