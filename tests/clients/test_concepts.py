@@ -38,7 +38,7 @@ def test_hive_gets_its_own_spellings_and_no_guess(concepts: Store) -> None:
     text = rewritten("cube select day_month, large from returns where kind <> 'it''s'").stdout
     assert "floor_month(" in text
     assert "count((CASE WHEN" in text
-    assert "`refunds`.`kind` <> 'it\\'s'" in text
+    assert "`refunds`.`kind` <> 'it\\047s'" in text
     assert (
         "`top_n` has no sure equivalent in hive"
         in rewritten("select top_n(kind, cents, 2) from refunds").stderr
