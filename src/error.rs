@@ -171,6 +171,11 @@ impl From<DataFusionError> for Error {
                     valid_fields.iter().map(|valid| valid.name.as_str()),
                 )
             }
+            // Such a message may go on to print a whole tree.
+            DataFusionError::NotImplemented(message) => Self::invalid(format!(
+                "this SQL cannot be run: {}",
+                message.split(" { ").next().unwrap_or(message)
+            )),
             other => Self::invalid(other.message()),
         }
     }

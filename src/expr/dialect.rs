@@ -1,10 +1,11 @@
 //! Hive's, Kylin's and JDBC's functions, rewritten on the syntax tree to ones that DataFusion has.
 
+use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
     self, CeilFloorKind, DateTimeField, FunctionArg, FunctionArgExpr, FunctionArguments, VisitMut,
 };
 
-use super::{parse, walk};
+use super::{FUNCTIONS, parse, walk};
 use crate::error::{Error, Result};
 
 /// A function, its number of arguments, and what it stands for. `_1` is its first argument.
@@ -70,6 +71,29 @@ pub fn arguments(call: &mut ast::Function) -> Vec<&mut ast::Expr> {
     plain.collect()
 }
 
+/// Refuses the parts of a call that DataFusion would ignore.
+fn check_call(call: &ast::Function, name: &str) -> Result<()> {
+    let modified = match (&call.parameters, &call.args) {
+        (FunctionArguments::None, FunctionArguments::None) => false,
+        (FunctionArguments::None, FunctionArguments::List(list)) => {
+            list.duplicate_treatment.is_some() || !list.clauses.is_empty()
+        }
+        _ => {
+            return Err(Error::invalid(format!(
+                "{name} takes one list of arguments, with any subquery in parentheses of its own"
+            )));
+        }
+    };
+    let over_rows = modified || call.filter.is_some() || call.over.is_some() || !call.within_group.is_empty();
+    if over_rows && (FUNCTIONS.get_function_meta(name).is_some() || MEANINGS.iter().any(|own| own.0 == name))
+    {
+        return Err(Error::invalid(format!(
+            "{name} is no aggregate, so it takes no DISTINCT, FILTER, ORDER BY or OVER"
+        )));
+    }
+    Ok(())
+}
+
 fn translate(sql: &mut ast::Expr) -> Result<()> {
     let unit_of = |field: &DateTimeField| {
         Some(field.to_string().to_lowercase()).filter(|unit| unit.chars().all(char::is_alphabetic))
@@ -97,6 +121,7 @@ fn translate(sql: &mut ast::Expr) -> Result<()> {
         ast::Expr::Function(call) => {
             call.uses_odbc_syntax = false;
             let name = call.name.to_string().to_lowercase();
+            check_call(call, &name)?;
             let mut given = arguments(call);
             match (name.as_str(), &mut given[..]) {
                 ("timestampadd" | "timestampdiff", [unit, ..])
@@ -136,7 +161,7 @@ fn translate(sql: &mut ast::Expr) -> Result<()> {
                 }
             }
         }
-        _ => {}
+        _ => parse::regroup(sql),
     }
     Ok(())
 }

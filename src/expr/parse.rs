@@ -82,6 +82,36 @@ pub fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(tokens)
 }
 
+/// Mends one node of a tree, after those within it. The parser lets IS DISTINCT FROM run on to the end
+/// of a condition, where AND and OR should stop it.
+pub fn regroup(sql: &mut ast::Expr) {
+    use BinaryOperator::{And, Or};
+    let (operand, looser): (_, &[_]) = match sql {
+        ast::Expr::IsDistinctFrom(_, operand)
+        | ast::Expr::IsNotDistinctFrom(_, operand)
+        | ast::Expr::UnaryOp { op: ast::UnaryOperator::Not, expr: operand } => (&mut **operand, &[And, Or]),
+        ast::Expr::BinaryOp { op: And, right, .. } => (&mut **right, &[Or]),
+        _ => return,
+    };
+    fn first<'a>(sql: &'a mut ast::Expr, looser: &[BinaryOperator]) -> &'a mut ast::Expr {
+        match matches!(sql, ast::Expr::BinaryOp { op, .. } if looser.contains(op)) {
+            false => sql,
+            true => {
+                let ast::Expr::BinaryOp { left, .. } = sql else { unreachable!("it has an operator") };
+                first(left, looser)
+            }
+        }
+    }
+    if matches!(operand, ast::Expr::BinaryOp { op, .. } if looser.contains(op)) {
+        // The operator takes the chain's first part for its operand, and that part's place in the chain.
+        let mut chain = std::mem::replace(operand, ast::Expr::value(ast::Value::Null));
+        let place = first(&mut chain, looser);
+        std::mem::swap(operand, place);
+        std::mem::swap(sql, place);
+        *sql = chain;
+    }
+}
+
 /// The parts of a condition that are joined by AND.
 pub fn conjuncts(condition: ast::Expr) -> Vec<ast::Expr> {
     let (mut pending, mut parts) = (vec![condition], Vec::new());
@@ -100,7 +130,11 @@ pub fn aggregate(sql: &str) -> Result<(Function, Vec<ast::Expr>)> {
     let one_call = || Error::invalid(format!("`{sql}` must be one aggregate, such as sum(price * quantity)"));
     let ast::Expr::Function(call) = expression(sql)? else { return Err(one_call()) };
     let FunctionArguments::List(list) = call.args else { return Err(one_call()) };
-    if call.over.is_some() || !call.within_group.is_empty() || !list.clauses.is_empty() {
+    if call.over.is_some()
+        || !call.within_group.is_empty()
+        || !list.clauses.is_empty()
+        || call.parameters != FunctionArguments::None
+    {
         return Err(one_call());
     }
     let argument = |argument| match argument {

@@ -4,14 +4,15 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Query, Select, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, VisitMut, VisitorMut};
 
 use crate::error::{Error, Result};
 
-/// A query and a SELECT are met before what is in them, and an expression after.
+/// A query, a SELECT and a table are met before what is in them, and an expression after.
 pub enum Node<'a> {
     Query(&'a mut Query),
     Select(&'a mut Select),
+    Table(&'a mut TableFactor),
     Expr(&'a mut Expr),
 }
 
@@ -32,6 +33,10 @@ impl VisitorMut for Walker<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         self.meet(Node::Select(select))
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        self.meet(Node::Table(table))
     }
 
     fn post_visit_expr(&mut self, sql: &mut Expr) -> ControlFlow<Error> {

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::standard::clauses::{dotted, plain_select, plain_table};
 use super::syntax::{GROUPING_ID, Numbering, grouping, sets_of};
 use super::tables::Tables;
 use crate::error::{Error, Result};
@@ -37,7 +38,7 @@ pub fn statement(parser: &mut Parser<'_>) -> Result<Statement> {
     parser.expect_keyword_is(Keyword::TABLE)?;
     let conditional = parser.parse_keywords(&[Keyword::IF, Keyword::EXISTS])
         || parser.parse_keywords(&[Keyword::IF, Keyword::NOT, Keyword::EXISTS]);
-    let table = table_name(&parser.parse_object_name(false)?);
+    let table = dotted(&parser.parse_object_name(false)?);
     let content = match (verb, external) {
         (Keyword::DROP, _) => return Ok(Statement::Drop { table, if_exists: conditional }),
         (_, true) => Content::Files(Box::new(external_table(parser)?)),
@@ -46,10 +47,6 @@ pub fn statement(parser: &mut Parser<'_>) -> Result<Statement> {
         }
     };
     Ok(Statement::Create { table, if_missing: conditional, content })
-}
-
-fn table_name(name: &ast::ObjectName) -> String {
-    name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect::<Vec<_>>().join(".")
 }
 
 /// Reads what follows the name in CREATE EXTERNAL TABLE.
@@ -103,7 +100,8 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
     let SetExpr::Select(select) = &*query.body else { return Ok(None) };
     let (keys, Some(sets)) = grouping(select)? else { return Ok(None) };
     let refuse = |why: &str| Error::invalid(format!("a query that defines a cube {why}"));
-    let plain = query.with.is_none()
+    let plain = plain_select(query).is_some()
+        && query.fetch.is_none()
         && query.order_by.is_none()
         && query.limit_clause.is_none()
         && select.having.is_none()
@@ -116,10 +114,8 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
     };
     let mut definition = Definition { name: name.to_owned(), ..Definition::default() };
     let mut add_table = |factor: &TableFactor| -> Result<(String, Option<String>)> {
-        let TableFactor::Table { name, alias, args: None, .. } = factor else {
-            return Err(refuse("joins tables, not subqueries"));
-        };
-        let name = table_name(name);
+        let (name, alias) =
+            plain_table(factor)?.ok_or_else(|| refuse("joins tables as they are, not subqueries"))?;
         let source = tables.source(&name).ok_or_else(|| tables.unknown(&name))?;
         if source.expired()?.next().is_some() {
             return Err(refuse(&format!(
@@ -132,7 +128,7 @@ pub fn cube(name: &str, query: &ast::Query, tables: &Tables) -> Result<Option<De
                 .tables
                 .push((name.clone(), source.table.clone().moved(|path| Ok(source.folder.join(path)))?));
         }
-        Ok((name, alias.as_ref().map(|alias| alias.name.value.clone())))
+        Ok((name, alias))
     };
     let (fact, fact_alias) = add_table(&from.relation)?;
     // A definition calls its fact table by its name.

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::current::Settings;
 use super::report::{Rows, SharedLedger};
-use super::simplify;
+use super::standard::optimiser;
 use super::steps::loose_schema;
 use crate::error::{Error, Result};
 use crate::expr::FUNCTIONS;
@@ -38,7 +38,8 @@ pub fn run(plan: &LogicalPlan, settings: Settings, ledger: SharedLedger) -> Resu
     let mut state = SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(environment)
-        .with_optimizer_rules(simplify::rules())
+        .with_optimizer_rules(optimiser::rules())
+        .with_physical_optimizer_rules(optimiser::physical_rules())
         .with_aggregate_functions(datafusion::functions_aggregate::all_default_aggregate_functions())
         .build();
     state.mark_start_execution();

@@ -26,6 +26,7 @@ use super::current::{Need, Settings};
 use super::provider::SourceProvider;
 use super::report::SharedLedger;
 use super::sketches;
+use super::standard::{self, Mentions};
 use super::tables::Tables;
 use crate::error::{Error, Place, Result};
 use crate::expr::{FUNCTIONS, exact, time};
@@ -57,8 +58,9 @@ impl Planner<'_> {
         Ok(SqlToRel::new(self).sql_statement_to_plan(ast::Statement::Query(query))?)
     }
 
-    /// The query's plan, with its types settled and nothing else rewritten.
-    pub fn query(&self, query: Box<ast::Query>) -> Result<LogicalPlan> {
+    /// The query's plan, with its types settled and nothing optimised.
+    pub fn query(&self, mut query: Box<ast::Query>) -> Result<LogicalPlan> {
+        let mentions = Mentions::of(&mut query);
         let exact = self.unsettled(query)?.transform_up_with_subqueries(|plan| {
             let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
             let rewrite = |expr: Expr| {
@@ -67,9 +69,8 @@ impl Planner<'_> {
                 let exact = exact(expr.clone(), &schema).unwrap_or_else(|_| expr.clone());
                 Ok(if exact == expr { Transformed::no(expr) } else { Transformed::yes(name.restore(exact)) })
             };
-            plan.map_expressions(rewrite)?
-                .map_data(LogicalPlan::recompute_schema)
-                .map(|plan| Transformed::yes(plan.data))
+            let exact = plan.map_expressions(rewrite)?.data.recompute_schema()?;
+            Ok(Transformed::yes(standard::mended(exact, &mentions)?))
         });
         Ok(TypeCoercion::new().analyze(exact?.data, self.options())?)
     }

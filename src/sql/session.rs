@@ -234,14 +234,15 @@ impl Session {
         Moment { tables, shapes, .. }: &Moment,
         defers: bool,
     ) -> Result<Rows> {
-        let key = tokens::shape(&tokens, self.numbering);
-        if let Some((shape, span)) = key.as_ref().and_then(|(text, span)| Some((shapes.get(text)?, span)))
-            && (span.start == 0 || !span.is_empty())
+        // Only the parser can tell that a condition is all there is between WHERE and the next clause.
+        let keyed =
+            tokens::shape(&tokens, self.numbering).filter(|(_, span)| span.start == 0 || !span.is_empty());
+        let (key, condition) =
+            keyed.and_then(|(key, span)| Some((key, self.condition(&tokens[span]).ok()?))).unzip();
+        if let Some((shape, condition)) = key.as_ref().and_then(|key| shapes.get(key)).zip(condition)
+            && let Some(rows) = self.with_query(tables, |query| query.run_again(&shape, condition))?
         {
-            let condition = self.condition(&tokens[span.clone()])?;
-            if let Some(rows) = self.with_query(tables, |query| query.run_again(&shape, condition))? {
-                return Ok(rows);
-            }
+            return Ok(rows);
         }
         let sql = self.parsed(tokens.clone())?;
         let run = |query: Query<'_>| Query { relists: true, defers, ..query }.run(sql);
@@ -252,8 +253,8 @@ impl Session {
             }
             ran => ran?,
         };
-        if let (Some((text, _)), Some(shape)) = (key, shape) {
-            shapes.insert(text, Arc::new(shape));
+        if let (Some(key), Some(shape)) = (key, shape) {
+            shapes.insert(key, Arc::new(shape));
         }
         Ok(rows)
     }
@@ -274,9 +275,6 @@ impl Session {
     }
 
     pub(super) fn rewritten(&self, mut sql: Box<ast::Query>) -> Result<Box<ast::Query>> {
-        if matches!(&*sql.body, ast::SetExpr::Select(select) if select.into.is_some()) {
-            return Err(Error::invalid("SELECT INTO is not supported; use CREATE TABLE AS"));
-        }
         if self.settings.guarded {
             guard::check_sizes(&mut sql)?;
         }

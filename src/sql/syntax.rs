@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, GroupByWithModifier, Ident, Query, Select, SelectItem, SetExpr, VisitMut,
 };
 
+use super::standard::clauses;
 use crate::error::{Error, Result};
 use crate::expr::dialect;
 use crate::expr::walk::{self, Node};
@@ -33,10 +34,13 @@ impl Numbering {
 
 pub fn rewrite(query: &mut Query, numbering: Numbering) -> Result<()> {
     name_columns(&mut query.body);
-    walk::nodes(query, |node| match node {
-        Node::Query(query) => Groupings(numbering).order_by(query),
-        Node::Select(select) => Groupings(numbering).select(select),
-        Node::Expr(_) => Ok(()),
+    walk::nodes(query, |mut node| {
+        clauses::settle(&mut node)?;
+        match node {
+            Node::Query(query) => Groupings(numbering).order_by(query),
+            Node::Select(select) => Groupings(numbering).select(select),
+            Node::Table(_) | Node::Expr(_) => Ok(()),
+        }
     })?;
     dialect::rewrite(query)
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use datafusion::sql::sqlparser::ast::{self, Expr, Ident, SetExpr, TableFactor, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident, SetExpr, TableWithJoins};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::ranges::{ON_THE_WALL, TIME_RANGE_IN};
@@ -15,6 +15,7 @@ use crate::model::{ColumnType, Definition, Fact, Grain, Join, JoinType, Zone, na
 use crate::sql::cube_model::CubeModel;
 use crate::sql::held::{Held, generated};
 use crate::sql::session::whole;
+use crate::sql::standard::clauses::plain_table;
 use crate::sql::tables::Tables;
 use crate::sql::tokens::Tokens;
 use crate::store::StoredDimension;
@@ -52,14 +53,11 @@ impl Star {
         } else {
             None
         };
-        let Some(TableFactor::Table { name: written, alias, args: None, .. }) = only else {
+        let Some((written, alias)) = only.map(plain_table).transpose()?.flatten() else {
             return Err(Error::invalid("CUBE SELECT takes FROM and one cube, and fills in the joins itself"));
         };
-        let written =
-            Vec::from_iter(written.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())))
-                .join(".");
         let star = Self::named(&written, tables)?;
-        Ok(Self { alias: alias.as_ref().map_or(written, |alias| alias.name.value.clone()), portable, ..star })
+        Ok(Self { alias: alias.unwrap_or(written), portable, ..star })
     }
 
     pub fn named(cube: &str, tables: &Tables) -> Result<Self> {

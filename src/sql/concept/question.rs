@@ -1,6 +1,6 @@
 //! A CUBE SELECT as keys, measures and conditions, and what it computes from them.
 
-use datafusion::sql::sqlparser::ast::{self, Expr, GroupByExpr, OrderByKind, SelectItem, SetExpr};
+use datafusion::sql::sqlparser::ast::{self, Expr, GroupByExpr, OrderByKind, SelectItem};
 
 use super::part::{Star, quoted};
 use crate::error::{Error, Result};
@@ -8,6 +8,7 @@ use crate::expr::{dialect, parse, walk};
 use crate::model::name;
 use crate::sql::held::{Held, generated};
 use crate::sql::planner::is_aggregate;
+use crate::sql::standard::clauses::plain_select;
 use crate::sql::syntax::{GROUPING_ID, grouping};
 
 /// Named expressions may name one another this deep, and grow a query to this many parts.
@@ -177,21 +178,12 @@ impl Resolver<'_> {
 
 impl Question {
     pub fn new(mut query: Box<ast::Query>, star: &Star, held: &Held) -> Result<Self> {
-        let SetExpr::Select(written) = (*query.body).clone() else { unreachable!("it has a FROM") };
-        let plain = ast::Select {
-            projection: Vec::new(),
-            from: Vec::new(),
-            selection: None,
-            having: None,
-            distinct: None,
-            group_by: GroupByExpr::Expressions(Vec::new(), Vec::new()),
-            ..(*written).clone()
-        };
-        if plain.to_string().trim() != "SELECT" || matches!(written.distinct, Some(ast::Distinct::On(_))) {
+        walk::parts(&mut query, parse::regroup);
+        let Some(written) = plain_select(&query).cloned() else {
             return Err(Error::invalid(
                 "CUBE SELECT takes DISTINCT, WHERE, GROUP BY, HAVING, ORDER BY and LIMIT; put it in a subquery for more",
             ));
-        }
+        };
         let aliases = columns(&written.projection, star, held)?;
         let (mut resolver, mut select) = (Resolver { star, measures: Vec::new(), parts: 0 }, aliases.clone());
         select.iter_mut().try_for_each(|(sql, _)| resolver.resolve(sql, &[]))?;

@@ -76,7 +76,7 @@ impl Session {
                     }
                 }),
                 Node::Expr(sql) => dialect.translate(sql)?,
-                Node::Select(_) => {}
+                Node::Select(_) | Node::Table(_) => {}
             }
             Ok(())
         })?;

@@ -35,7 +35,7 @@ pub fn prune(statement: &mut ast::Statement) -> Result<()> {
         match node {
             Node::Query(query) => prune_query(query),
             Node::Expr(sql) => prune_part(sql),
-            Node::Select(_) => {}
+            Node::Select(_) | Node::Table(_) => {}
         }
         Ok(())
     })
