@@ -55,7 +55,7 @@ fn transcript(session: &mut Session, sql: &str) -> String {
 
 #[test]
 fn golden_scripts() {
-    for name in ["matching", "hive", "dialect"] {
+    for name in ["matching", "hive", "dialect", "standard"] {
         let (path, sandbox) =
             (format!("{}/tests/suite/scripts/{name}.txt", env!("CARGO_MANIFEST_DIR")), shops());
         let (script, mut session) = (fs::read_to_string(&path).unwrap(), sandbox.store.session());
