@@ -171,6 +171,10 @@ impl From<DataFusionError> for Error {
                     valid_fields.iter().map(|valid| valid.name.as_str()),
                 )
             }
+            // It is what a subquery comes to that could not be made a join.
+            DataFusionError::NotImplemented(message) if message.contains("<subquery>") => {
+                Self::invalid("a subquery cannot be run where it stands; write it as a join")
+            }
             // Such a message may go on to print a whole tree.
             DataFusionError::NotImplemented(message) => Self::invalid(format!(
                 "this SQL cannot be run: {}",

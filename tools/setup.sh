@@ -88,6 +88,6 @@ build() { cargo "$1" --manifest-path "$root/Cargo.toml" --locked --profile relea
 if ! has_libclang || ! has c++; then install_packages "libclang-dev g++" "clang-devel gcc-c++"; fi
 [ -n "${ROCKSDB_LIB_DIR:-}" ] || use_prebuilt_rocksdb
 if [ ! -d "$target/release" ]; then
-  say "the first build compiles DataFusion, which takes about 25 minutes on two cores"
+  say "the first build compiles DataFusion, which takes 23 to 35 minutes on two cores"
   [ -n "${ROCKSDB_LIB_DIR:-}" ] || say "it also compiles RocksDB; with micromamba or conda on the PATH it need not"
 fi

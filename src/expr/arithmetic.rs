@@ -19,8 +19,6 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::normalise::settled;
-
 #[derive(Debug)]
 pub struct ExactArithmetic;
 
@@ -44,32 +42,40 @@ impl ExprPlanner for ExactArithmetic {
 }
 
 /// An operation on two numbers. Dividing by zero gives NULL, as in Hive and Spark.
+///
+/// While a query is bound, a UNION or a CASE has the type of its first branch, which may be the narrowest.
+/// So only what is sure to lose nothing is cast here.
 pub fn arithmetic(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
-    let (left, right) = (settled(left, schema)?, settled(right, schema)?);
-    let types = [left.get_type(schema)?, right.get_type(schema)?];
-    let inexact = operator == Operator::Divide || types.iter().any(DataType::is_floating);
-    let decimal = types.iter().any(|kind| kind.is_decimal() || *kind == DataType::UInt64);
-    let widened = |operand: Expr, kind: &DataType| {
-        let wide = match *kind {
-            _ if inexact => DataType::Float64,
-            DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
-                DataType::Decimal128(precision, scale)
-            }
-            DataType::Decimal128(..) | DataType::Decimal256(..) => return Ok(operand),
-            _ if decimal => DataType::Decimal128(20, 0),
-            _ => DataType::Int64,
-        };
-        operand.cast_to(&wide, schema)
+    let wide = widened(operator, [&left.get_type(schema)?, &right.get_type(schema)?]);
+    let inexact = wide[0].is_floating();
+    let cast = |operand: Expr, kind: &DataType| {
+        let is_sure = inexact || matches!(operand, Expr::Literal(..) | Expr::Placeholder(_));
+        if is_sure { operand.cast_to(kind, schema) } else { Ok(operand) }
     };
-    let (left, right) = (widened(left, &types[0])?, widened(right, &types[1])?);
-    Ok(match operator {
-        Operator::Divide | Operator::Modulo => {
-            let zero = lit(0_i64).cast_to(&right.get_type(schema)?, schema)?;
-            binary_expr(left, operator, nullif(right, zero))
+    let (left, mut right) = (cast(left, &wide[0])?, cast(right, &wide[1])?);
+    if matches!(operator, Operator::Divide | Operator::Modulo) {
+        right = nullif(right, lit(0_i64).cast_to(&wide[1], schema)?);
+    }
+    let checked = Checked { operator, signature: Signature::any(2, Volatility::Immutable) };
+    Ok(if inexact {
+        binary_expr(left, operator, right)
+    } else {
+        ScalarUDF::from(checked).call(vec![left, right])
+    })
+}
+
+/// The types in which two operands meet.
+fn widened(operator: Operator, types: [&DataType; 2]) -> [DataType; 2] {
+    let inexact = operator == Operator::Divide || types.iter().any(|kind| kind.is_floating());
+    let decimal = types.iter().any(|kind| kind.is_decimal() || **kind == DataType::UInt64);
+    types.map(|kind| match *kind {
+        _ if inexact => DataType::Float64,
+        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
+            DataType::Decimal128(precision, scale)
         }
-        _ if inexact => binary_expr(left, operator, right),
-        _ => ScalarUDF::from(Checked { operator, signature: Signature::any(2, Volatility::Immutable) })
-            .call(vec![left, right]),
+        DataType::Decimal128(..) | DataType::Decimal256(..) => kind.clone(),
+        _ if decimal => DataType::Decimal128(20, 0),
+        _ => DataType::Int64,
     })
 }
 
@@ -94,7 +100,7 @@ pub fn readable(expr: &Expr) -> String {
     plain.map_or_else(|_| expr.to_string(), |plain| plain.data.human_display().to_string())
 }
 
-/// `+`, `-` or `*` on two 64-bit integers or two decimals.
+/// `+`, `-`, `*` or `%`, which widens its own operands.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
     operator: Operator,
@@ -106,6 +112,7 @@ impl Checked {
         let result = match self.operator {
             Operator::Plus => numeric::add(left, right),
             Operator::Minus => numeric::sub(left, right),
+            Operator::Modulo => numeric::rem(left, right),
             _ => numeric::mul(left, right),
         }?;
         // Arrow checks against 128 bits, which is a little more than 38 digits.
@@ -122,6 +129,7 @@ impl ScalarUDFImpl for Checked {
         match self.operator {
             Operator::Plus => "add",
             Operator::Minus => "subtract",
+            Operator::Modulo => "remainder",
             _ => "multiply",
         }
     }
@@ -131,12 +139,13 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        BinaryTypeCoercer::new(&types[0], &self.operator, &types[1]).get_result_type()
+        let [left, right] = widened(self.operator, [&types[0], &types[1]]);
+        BinaryTypeCoercer::new(&left, &self.operator, &right).get_result_type()
     }
 
     /// One order of operands, so that `a * b` is found to be `b * a`.
     fn simplify(&self, mut operands: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        if self.operator != Operator::Minus && operands[0] > operands[1] {
+        if matches!(self.operator, Operator::Plus | Operator::Multiply) && operands[0] > operands[1] {
             operands.swap(0, 1);
         }
         Ok(ExprSimplifyResult::Original(operands))
@@ -144,6 +153,8 @@ impl ScalarUDFImpl for Checked {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let [left, right] = &call.args[..] else { return exec_err!("{} takes two arguments", self.name()) };
-        apply(left, right, |left, right| self.kernel(left, right))
+        let wide = widened(self.operator, [&left.data_type(), &right.data_type()]);
+        let (left, right) = (left.cast_to(&wide[0], None)?, right.cast_to(&wide[1], None)?);
+        apply(&left, &right, |left, right| self.kernel(left, right))
     }
 }

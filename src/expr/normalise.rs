@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -14,7 +14,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::arithmetic::{arithmetic, operator_of};
+use super::arithmetic::arithmetic;
 use super::functions::FUNCTIONS;
 use crate::model::batch;
 
@@ -28,21 +28,6 @@ pub fn normalise(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
 /// Makes the operands' types agree throughout.
 fn coerced(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     exact(expr, schema)?.rewrite(&mut TypeCoercionRewriter::new(schema)).data()
-}
-
-/// Until its branches agree, DataFusion gives a CASE the type of the first, which may be the narrowest.
-pub fn settled(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let mut unsettled = false;
-    expr.apply(|part| {
-        unsettled |= matches!(part, Expr::Case(_))
-            || matches!(part, Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()));
-        // Arithmetic has settled its own operands, and a long chain of it is not walked again.
-        let done = unsettled
-            || operator_of(part).is_some()
-            || matches!(part, Expr::BinaryExpr(e) if e.op.is_numerical_operators());
-        Ok(if done { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
-    })?;
-    if unsettled { coerced(expr, schema) } else { Ok(expr) }
 }
 
 /// Casts the operands that DataFusion's own coercion would harm.

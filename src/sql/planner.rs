@@ -5,14 +5,11 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result as Planned, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::{TableProvider, provider_as_source};
 use datafusion::execution::SessionStateDefaults;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
@@ -29,7 +26,7 @@ use super::sketches;
 use super::standard::{self, Mentions};
 use super::tables::Tables;
 use crate::error::{Error, Place, Result};
-use crate::expr::{FUNCTIONS, exact, time};
+use crate::expr::{FUNCTIONS, time};
 use crate::model::Zone;
 
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(|| {
@@ -61,18 +58,8 @@ impl Planner<'_> {
     /// The query's plan, with its types settled and nothing optimised.
     pub fn query(&self, mut query: Box<ast::Query>) -> Result<LogicalPlan> {
         let mentions = Mentions::of(&mut query);
-        let exact = self.unsettled(query)?.transform_up_with_subqueries(|plan| {
-            let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-            let rewrite = |expr: Expr| {
-                let name = names.save(&expr);
-                // Outer references and grouping sets have no type of their own here, and need none.
-                let exact = exact(expr.clone(), &schema).unwrap_or_else(|_| expr.clone());
-                Ok(if exact == expr { Transformed::no(expr) } else { Transformed::yes(name.restore(exact)) })
-            };
-            let exact = plan.map_expressions(rewrite)?.data.recompute_schema()?;
-            Ok(Transformed::yes(standard::mended(exact, &mentions)?))
-        });
-        Ok(TypeCoercion::new().analyze(exact?.data, self.options())?)
+        let mended = standard::mended(self.unsettled(query)?, &mentions)?.data;
+        Ok(TypeCoercion::new().analyze(mended, self.options())?)
     }
 
     pub fn condition(&self, sql: ast::Expr, schema: &DFSchema) -> Result<Expr> {

@@ -34,7 +34,7 @@ WINDOWS = [
 
 
 class Queries:
-    """Each has two columns of whole numbers, a and b."""
+    """Each has two columns, a and b, of numbers that a float holds exactly."""
 
     def __init__(self, seed: int) -> None:
         self.draw, self.aliases = random.Random(seed), 0
@@ -54,16 +54,17 @@ class Queries:
     def value(self, *tables: str) -> str:
         own, other = self.column(*tables), self.column(*tables)
         chosen = f"case when {own} is null then 1 else {other} end"
-        return self.one(own, own, own, own, "1", f"{own} + {other}", f"coalesce({own}, 0)", chosen)
+        part = self.one(f"{own} * 0.5", f"{own} / 2", f"case when {own} = 1 then 1 else 0.5 end")
+        return self.one(own, own, own, own, "1", f"{own} + {other}", f"coalesce({own}, 0)", chosen, part)
 
     def test(self, *tables: str) -> str:
         own, number = self.value(*tables), self.one("0", "1", "2")
         compared = f"{own} {self.one('=', '<>', '<', '>=', 'is distinct from', 'is not distinct from')}"
         listed = f"{own} {self.one('in', 'not in')} ({number}, {self.one('3', 'null')})"
         contrary = f"{own} = 1 and {own} = 2"
-        return self.one(
-            f"{compared} {number}", f"{compared} {self.value(*tables)}", f"{own} is null", listed, contrary
-        )
+        bounds = f"{compared} {self.one(number, 'null')} and {number} {self.one('=', '<', '>=')} {own}"
+        others = f"{compared} {self.value(*tables)}"
+        return self.one(f"{compared} {number}", others, f"{own} is null", listed, contrary, bounds)
 
     def subquery_test(self, depth: int, outer: str) -> str:
         rows, inner = self.source(depth)

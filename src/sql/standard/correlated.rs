@@ -85,9 +85,6 @@ fn is_first_aggregate(step: &LogicalPlan, steps: &[&LogicalPlan]) -> bool {
 
 /// The same rows, under names that no lifted column has: a statement's own are in lower case.
 pub fn renamed(subquery: Subquery) -> Planned<Subquery> {
-    if subquery.outer_ref_columns.is_empty() {
-        return Ok(subquery);
-    }
     let columns = subquery.subquery.schema().columns().into_iter().enumerate();
     let columns = columns.map(|(at, column)| Expr::Column(column).alias(format!("Value{at}")));
     let rows = LogicalPlanBuilder::from(subquery.subquery.clone()).project(columns)?.build()?;

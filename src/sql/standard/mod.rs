@@ -7,18 +7,25 @@ pub mod clauses;
 mod correlated;
 pub mod optimiser;
 mod subqueries;
+mod types;
 mod using;
 
+use datafusion::common::Result as Planned;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::utils::merge_schema;
 
 pub use self::using::Mentions;
-use crate::error::Result;
 
-/// One step of a bound plan, whose inputs and subqueries have been mended.
-pub fn mended(step: LogicalPlan, mentions: &Mentions) -> Result<LogicalPlan> {
-    match subqueries::mended(step)? {
-        LogicalPlan::Join(join) if bags::needs_counts(&join) => bags::counted(join),
-        LogicalPlan::Join(join) => mentions.merged(join),
-        other => Ok(other),
-    }
+/// Mends each step of a bound plan after its inputs and its subqueries, in that order.
+pub fn mended(plan: LogicalPlan, mentions: &Mentions) -> Planned<Transformed<LogicalPlan>> {
+    plan.transform_up(|step| {
+        let outer = merge_schema(&step.inputs());
+        let step = step.map_subqueries(|own| mended(types::retyped(own, &outer)?.data, mentions))?.data;
+        Ok(Transformed::yes(match subqueries::mended(types::settled(step)?)? {
+            LogicalPlan::Join(join) if bags::needs_counts(&join) => bags::counted(join)?,
+            LogicalPlan::Join(join) => mentions.merged(join)?,
+            other => other,
+        }))
+    })
 }

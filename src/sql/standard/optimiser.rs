@@ -8,7 +8,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, JoinType, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
@@ -96,9 +96,34 @@ impl OptimizerRule for PushDown {
             LogicalPlan::Aggregate(own) if matches!(own.group_expr[..], [] | [Expr::GroupingSet(_)]) => {
                 Ok(Transformed::no(plan))
             }
-            _ => PushDownFilter::new().rewrite(plan, config),
+            _ => PushDownFilter::new().rewrite(columns_first(plan)?, config),
         }
     }
+}
+
+/// The push-down merges the comparisons of a column as if each had the column first and a value that is not NULL.
+fn columns_first(plan: LogicalPlan) -> Planned<LogicalPlan> {
+    let LogicalPlan::Filter(mut filter) = plan else { return Ok(plan) };
+    if matches!(*filter.input, LogicalPlan::Filter(_)) {
+        filter.input = Arc::new(columns_first(Arc::unwrap_or_clone(filter.input))?);
+    }
+    let turned = filter.predicate.transform_down(|part| {
+        use Operator::{And, Eq, Gt, GtEq, Lt, LtEq};
+        let turned = match part {
+            Expr::BinaryExpr(BinaryExpr { op: And, .. }) => return Ok(Transformed::no(part)),
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Eq | Lt | LtEq | Gt | GtEq), right }) => {
+                match (left.as_literal(), right.as_literal()) {
+                    (Some(value), _) | (_, Some(value)) if value.is_null() => lit(false),
+                    (Some(_), None) => binary_expr(*right, op.swap().unwrap_or(op), *left),
+                    _ => binary_expr(*left, op, *right),
+                }
+            }
+            other => other,
+        };
+        Ok(Transformed::new(turned, true, TreeNodeRecursion::Jump))
+    });
+    filter.predicate = turned?.data;
+    Ok(LogicalPlan::Filter(filter))
 }
 
 /// Two lists on one column would merge as plain sets, so that `k IN (1, NULL) AND k IN (2)` becomes false

@@ -113,7 +113,8 @@ fn three_valued(test: Expr) -> Planned<Transformed<Expr>> {
     let rows = || LogicalPlanBuilder::from(subquery.subquery.clone());
     let any =
         |rows: LogicalPlanBuilder| -> Planned<_> { Ok(exists(Arc::new(rows.limit(0, Some(1))?.build()?))) };
-    let found = Expr::InSubquery(InSubquery::new(expr.clone(), subquery.clone(), false));
+    // Without IS TRUE, the simplifier would make a NOT IN of it again.
+    let found = Expr::InSubquery(InSubquery::new(expr.clone(), subquery.clone(), false)).is_true();
     let has_null = any(rows().filter(Expr::Column(column.clone()).is_null())?)?;
     let unknown = has_null.or(expr.clone().is_null().and(any(rows())?));
     let truth =
