@@ -7,7 +7,7 @@ use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result, exec_err};
+use datafusion::common::{DFSchema, Result, exec_err, plan_err};
 use datafusion::functions::core::expr_fn::nullif;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
@@ -35,9 +35,23 @@ impl ExprPlanner for ExactArithmetic {
         let is_number =
             |operand: &Expr| operand.get_type(schema).is_ok_and(|kind| kind.is_numeric() || kind.is_null());
         if !is_number(&raw.left) || !is_number(&raw.right) {
+            refuse_text([&raw.left, &raw.right], operator, schema)?;
             return Ok(PlannerResult::Original(raw));
         }
         arithmetic(raw.left, operator, raw.right, schema).map(PlannerResult::Planned)
+    }
+}
+
+/// DataFusion's own refusal names the types, and not the column.
+fn refuse_text(operands: [&Expr; 2], operator: Operator, schema: &DFSchema) -> Result<()> {
+    let [Ok(left), Ok(right)] = operands.map(|operand| operand.get_type(schema)) else { return Ok(()) };
+    let text = operands.into_iter().zip([&left, &right]).find(|(_, kind)| kind.is_string());
+    match text.filter(|_| BinaryTypeCoercer::new(&left, &operator, &right).get_result_type().is_err()) {
+        Some((text, _)) => plan_err!(
+            "`{}` is text, where `{operator}` needs a number; mend its values, cast it, or list it in the table's `types`",
+            readable(text)
+        ),
+        None => Ok(()),
     }
 }
 
