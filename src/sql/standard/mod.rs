@@ -20,9 +20,9 @@ pub use self::using::Mentions;
 /// Mends each step of a bound plan after its inputs and its subqueries, in that order.
 pub fn mended(plan: LogicalPlan, mentions: &Mentions) -> Planned<Transformed<LogicalPlan>> {
     plan.transform_up(|step| {
-        let outer = merge_schema(&step.inputs());
-        let step = step.map_subqueries(|own| mended(types::retyped(own, &outer)?.data, mentions))?.data;
-        Ok(Transformed::yes(match subqueries::mended(types::settled(step)?)? {
+        let inputs = merge_schema(&step.inputs());
+        let step = step.map_subqueries(|own| mended(types::retyped(own, &inputs)?.data, mentions))?.data;
+        Ok(Transformed::yes(match subqueries::mended(types::settled(step, &inputs)?)? {
             LogicalPlan::Join(join) if bags::needs_counts(&join) => bags::counted(join)?,
             LogicalPlan::Join(join) => mentions.merged(join)?,
             other => other,

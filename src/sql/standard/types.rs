@@ -5,20 +5,19 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ExprSchema, Result as Planned};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::correlated::refusal;
 use crate::expr::exact;
 
-/// A step with the types that it will have, given those of its inputs and subqueries.
-pub fn settled(step: LogicalPlan) -> Planned<LogicalPlan> {
-    let (schema, names) = (merge_schema(&step.inputs()), NamePreserver::new(&step));
+/// A step with the types that it will have, given those of its `inputs` and subqueries.
+pub fn settled(step: LogicalPlan, inputs: &DFSchema) -> Planned<LogicalPlan> {
+    let names = NamePreserver::new(&step);
     let rewrite = |expr: Expr| {
         let name = names.save(&expr);
         // Outer references and grouping sets have no type of their own here, and need none.
-        let exact = exact(expr.clone(), &schema).unwrap_or_else(|_| expr.clone());
+        let exact = exact(expr.clone(), inputs).unwrap_or_else(|_| expr.clone());
         Ok(if exact == expr { Transformed::no(expr) } else { Transformed::yes(name.restore(exact)) })
     };
     let types = |schema: &DFSchema| Vec::from_iter(schema.iter().map(|(_, own)| own.data_type().clone()));
